@@ -1,0 +1,3 @@
+module envoy-rls
+
+go 1.26
