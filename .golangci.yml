@@ -1,0 +1,75 @@
+version: "2"
+
+run:
+  build-tags: [differential, faults]
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [envoy-rls]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+
+linters:
+  default: standard # errcheck, govet, ineffassign, staticcheck, unused
+  enable:
+    - bidichk
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errname
+    - errorlint
+    - exhaustive
+    - gocheckcompilerdirectives
+    - gocritic
+    - intrange
+    - makezero
+    - nilerr
+    - nilnesserr
+    - nolintlint
+    - nosprintfhostport
+    - reassign
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - usetesting
+    - wastedassign
+  exclusions:
+    presets: [std-error-handling]
+  settings:
+    exhaustive:
+      default-signifies-exhaustive: true
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    staticcheck:
+      checks: [all, -ST1003, -QF1008] # Names may follow Envoy's; an embedded field may be spelled out.
+    depguard:
+      rules:
+        model:
+          files: ["**/internal/limits/**", "!$test"]
+          deny:
+            - {pkg: envoy-rls/, desc: imports point toward limits}
+            - {pkg: google.golang.org/, desc: limits knows no gRPC or protobuf}
+            - {pkg: github.com/envoyproxy/, desc: limits knows nothing of Envoy's API}
+            - {pkg: github.com/prometheus/, desc: limits knows no metrics}
+            - {pkg: go.yaml.in/, desc: limits knows no file format}
+        redis:
+          files: ["!$test", "!**/internal/redisbackend/**", "!**/internal/testenv/**", "!${base-path}/test/**"]
+          deny:
+            - {pkg: github.com/redis/, desc: only redisbackend talks to Redis}
+        wiring:
+          files: ["**/internal/**", "!$test", "!**/internal/cli/**", "!**/internal/testenv/**"]
+          deny:
+            - {pkg: envoy-rls/internal/cli, desc: only main imports cli}
+            - {pkg: envoy-rls/internal/redisbackend$, desc: only cli chooses a backend}
+            - {pkg: envoy-rls/internal/rls$, desc: only cli wires the server}
+            - {pkg: envoy-rls/internal/admin$, desc: only cli wires the admin port}
+        test-support:
+          files: ["!$test", "!**/internal/testenv/**", "!${base-path}/test/**"]
+          deny:
+            - {pkg: envoy-rls/internal/testenv, desc: the product does not link test support}

@@ -1,0 +1,73 @@
+VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+DIST      ?= dist
+FUZZTIME  ?= 30s
+
+# Builds, vet and the linter share these settings, and so share compiled packages.
+STATIC  := CGO_ENABLED=0 GOFLAGS="$(GOFLAGS) -trimpath"
+LDFLAGS  = -s -w -X envoy-rls/internal/cli.version=$(VERSION)
+# Tests that run the program use the one that `make build` wrote.
+BUILT   := ENVOY_RLS_BINARY="$(CURDIR)/bin/envoy-rls"
+NEED    := scripts/install-tools.sh
+TOOLS   := $(CURDIR)/.tools/bin
+
+.DEFAULT_GOAL := help
+.PHONY: help build run demo install dist tools test test-servers lint fuzz generate bench differential faults clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-13s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+build: ## Build the programs into bin/
+	$(STATIC) go build -ldflags "$(LDFLAGS)" -o bin/ ./cmd/...
+
+run: build ## Serve the example rules on loopback, counting in memory
+	bin/envoy-rls serve --config examples/rules --grpc-addr 127.0.0.1:8081 --http-addr 127.0.0.1:8080 --drain 0s
+
+demo: build ## Send traffic through two Envoys, two replicas and Redis, then stop Redis
+	@$(NEED) envoy redis-server
+	@$(STATIC) $(BUILT) go run ./test/demo
+
+install: ## Install the programs into GOBIN (by default ~/go/bin)
+	$(STATIC) go install -ldflags "$(LDFLAGS)" ./cmd/...
+
+dist: ## Write an archive for each of PLATFORMS, and checksums, into dist/
+	$(STATIC) scripts/dist.sh "$(DIST)" "$(VERSION)" "$(LDFLAGS)" $(PLATFORMS)
+
+tools: ## Install into .tools/ the programs that tests need and PATH lacks
+	@$(NEED) envoy redis-server nutcracker helm promtool docker-compose chromium
+
+# -count=1 because Go's test cache cannot see a change in a program that a test runs.
+test: tools build ## Run all tests with the race detector
+	$(BUILT) go test -race -vet=off -count=1 ./...
+
+test-servers: build ## Run the Redis backend's tests on Redis 8 and Valkey 9
+	@$(NEED) envoy nutcracker redis-8 valkey-9
+	$(BUILT) REDIS_SERVER="$(TOOLS)/redis-8" go test -count=1 ./internal/redisbackend/...
+	$(BUILT) REDIS_SERVER="$(TOOLS)/valkey-9" go test -count=1 ./internal/redisbackend/...
+
+lint: ## Run go vet and golangci-lint
+	@$(NEED) golangci-lint
+	$(STATIC) go vet -tags differential,faults ./...
+	$(STATIC) PATH="$$PATH:$(TOOLS)" golangci-lint run
+
+fuzz: ## Run each fuzz target for FUZZTIME
+	scripts/fuzz.sh $(FUZZTIME)
+
+generate: ## Rewrite the generated docs, pictures and schema
+	UPDATE=1 go test -count=1 -run Generated ./...
+
+bench: build ## Measure speed and memory; REFERENCE=path adds envoyproxy/ratelimit, BENCH_FLAGS are passed on
+	@$(NEED) envoy redis-server
+	$(STATIC) $(BUILT) go run ./test/bench $(if $(REFERENCE),-reference "$(abspath $(REFERENCE))") $(BENCH_FLAGS)
+
+differential: build ## Compare answers with the envoyproxy/ratelimit binary at REFERENCE=path
+	$(if $(REFERENCE),,$(error set REFERENCE to the path of an envoyproxy/ratelimit binary))
+	@$(NEED) redis-server
+	$(STATIC) $(BUILT) REFERENCE="$(abspath $(REFERENCE))" go test -count=1 -timeout 30m -tags differential -v ./test/differential
+
+faults: build ## Break Redis under load, and print recovery times and memory
+	@$(NEED) envoy redis-server nutcracker
+	$(STATIC) $(BUILT) go test -count=1 -timeout 30m -tags faults -run TestReport -v ./test/faults
+
+clean: ## Remove bin/ and dist/
+	rm -rf bin dist
