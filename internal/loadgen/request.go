@@ -13,7 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
-// KeyNumber, in an entry's value, stands for the number of the call's key.
+// KeyNumber stands, in an entry's value, for the number of the call's key.
 const KeyNumber = "{n}"
 
 // grpcPrefixLen is the length of what gRPC puts before a message: a compression flag and a 32-bit size.
