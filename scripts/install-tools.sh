@@ -13,6 +13,7 @@ mkdir -p "$tools/bin"
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
+compose_version=5.5.1
 golangci_lint_version=2.12.2
 helm_version=4.2.0
 
@@ -34,8 +35,10 @@ from_conda() { # PACKAGE=VERSION [BINARY]
     ln -sf "../$program/bin/${2:-$program}" "$tools/bin/$program"
 }
 
-from_go() { # PACKAGE@VERSION
-  GOBIN=$tools/bin go install "$1"
+# from_go builds inside the module, as `go install` refuses one that excludes versions.
+from_go() { # MODULE@VERSION PACKAGE_IN_MODULE
+  go -C "$scratch" mod download "$1" &&
+    go -C "$(go -C "$scratch" list -m -f '{{.Dir}}' "$1")" build -o "$tools/bin/$program" "./$2"
 }
 
 # from_deb takes one file out of a Debian package, which needs no root and starts no daemon.
@@ -86,11 +89,13 @@ provide() {
       from_apt chromium ;;
     promtool)
       from_deb promtool usr/bin/promtool || from_deb prometheus usr/bin/promtool || from_conda prometheus=2.34.0 ;;
-    docker-compose) from_docker || from_conda docker-compose=5.5.1 || from_apt docker-compose ;;
-    helm) from_conda "kubernetes-helm=$helm_version" || from_go "helm.sh/helm/v4/cmd/helm@v$helm_version" ;;
+    docker-compose)
+      from_docker || from_conda "docker-compose=$compose_version" ||
+        from_go "github.com/docker/compose/v5@v$compose_version" cmd ;;
+    helm) from_conda "kubernetes-helm=$helm_version" || from_go "helm.sh/helm/v4@v$helm_version" cmd/helm ;;
     golangci-lint)
       from_conda "golangci-lint=$golangci_lint_version" ||
-        from_go "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$golangci_lint_version" ;;
+        from_go "github.com/golangci/golangci-lint/v2@v$golangci_lint_version" cmd/golangci-lint ;;
     *)
       advice="this script does not know it"
       return 1 ;;
