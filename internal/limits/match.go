@@ -1,0 +1,141 @@
+package limits
+
+import (
+	"net/netip"
+	"strings"
+
+	"github.com/gaissmai/bart"
+)
+
+// Match returns the rule at which the entries end, or nil if one of them matches nothing.
+func (d *Domain) Match(entries []Entry) *Rule {
+	rule, depth := d.Follow(entries)
+	if depth < len(entries) {
+		return nil
+	}
+	return rule
+}
+
+// Follow goes down the tree, without backtracking, for as long as entries match. It returns the last rule that it
+// reached, or nil, and how many entries took it there.
+func (d *Domain) Follow(entries []Entry) (last *Rule, depth int) {
+	candidates := d.rules
+	for _, entry := range entries {
+		rule := candidates[entry.Key].find(entry.Value)
+		if rule == nil {
+			break
+		}
+		last, candidates = rule, rule.children
+		depth++
+	}
+	return last, depth
+}
+
+// level indexes sibling rules by key.
+type level map[string]*keyRules
+
+// keyRules are the siblings that have one key, in the order in which they are tried.
+type keyRules struct {
+	exact    map[string]*Rule
+	ranges   *bart.Table[*Rule]
+	patterns []pattern
+	bare     *Rule
+}
+
+type pattern struct {
+	matches func(value string) bool
+	rule    *Rule
+}
+
+func newLevel(rules []*Rule) level {
+	if len(rules) == 0 {
+		return nil
+	}
+	l := level{}
+	for _, r := range rules {
+		if l[r.Key] == nil {
+			l[r.Key] = &keyRules{exact: map[string]*Rule{}}
+		}
+		l[r.Key].add(r)
+	}
+	return l
+}
+
+func (k *keyRules) add(r *Rule) {
+	for _, value := range r.Values {
+		putFirst(k.exact, value, r) // Patterns too: Envoy Gateway sends "route/*" to mean the rule "route/*".
+		if strings.Contains(value, "*") {
+			k.patterns = append(k.patterns, pattern{wildcard(strings.Split(value, "*")).matches, r})
+		}
+	}
+	for _, prefix := range r.CIDRs {
+		if k.ranges == nil {
+			k.ranges = new(bart.Table[*Rule])
+		}
+		prefix = CanonicalPrefix(prefix)
+		if _, taken := k.ranges.Get(prefix); !taken {
+			k.ranges.Insert(prefix, r)
+		}
+	}
+	if r.Regex != nil {
+		k.patterns = append(k.patterns, pattern{r.Regex.Matches, r})
+	}
+	if r.Bare() && k.bare == nil {
+		k.bare = r
+	}
+}
+
+func (k *keyRules) find(value string) *Rule {
+	if k == nil {
+		return nil
+	}
+	if rule := k.exact[value]; rule != nil {
+		return rule
+	}
+	if k.ranges != nil {
+		if prefix, ok := parseRange(value); ok {
+			if rule, ok := k.ranges.LookupPrefix(prefix); ok {
+				return rule
+			}
+		}
+	}
+	for _, p := range k.patterns {
+		if p.matches(value) {
+			return p.rule
+		}
+	}
+	return k.bare
+}
+
+// parseRange reads an address, or the address/length that Envoy's masked_remote_address sends.
+func parseRange(value string) (netip.Prefix, bool) {
+	if strings.Contains(value, "/") {
+		prefix, err := netip.ParsePrefix(value)
+		return CanonicalPrefix(prefix), err == nil
+	}
+	addr, err := netip.ParseAddr(value)
+	return CanonicalPrefix(netip.PrefixFrom(addr, addr.BitLen())), err == nil
+}
+
+// CanonicalPrefix clears the host bits, and turns an IPv4-mapped range into the IPv4 range that it stands for.
+func CanonicalPrefix(p netip.Prefix) netip.Prefix {
+	const mappedBits = 96
+	if p.Addr().Is4In6() && p.Bits() >= mappedBits {
+		p = netip.PrefixFrom(p.Addr().Unmap(), p.Bits()-mappedBits)
+	}
+	return p.Masked()
+}
+
+// wildcard is the text around a value's stars, so it has at least two parts.
+type wildcard []string
+
+func (w wildcard) matches(value string) bool {
+	rest, ok := strings.CutPrefix(value, w[0])
+	for _, part := range w[1 : len(w)-1] {
+		if !ok {
+			break
+		}
+		_, rest, ok = strings.Cut(rest, part)
+	}
+	return ok && strings.HasSuffix(rest, w[len(w)-1])
+}

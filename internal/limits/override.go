@@ -1,0 +1,52 @@
+package limits
+
+import "time"
+
+// Override is an operator's temporary change to the limits of one descriptor.
+type Override struct {
+	Domain    string
+	Entries   []Entry
+	Limit     string // the name of the limit that it changes; empty for all of the descriptor's
+	Amount    uint64 // a burst changes in proportion
+	Unlimited bool
+	Until     time.Time
+}
+
+type overrideTable map[Counter][]Override
+
+// SetOverrides replaces the overrides in force. Each lapses by itself.
+func (l *Limiter) SetOverrides(overrides []Override) {
+	table := overrideTable{}
+	for _, o := range overrides {
+		key := overrideKey(o.Domain, o.Entries)
+		table[key] = append(table[key], o)
+	}
+	l.overrides.Store(&table)
+}
+
+func overrideKey(domain string, entries []Entry) Counter {
+	b := appendField(make([]byte, 0, 256), domain)
+	for _, e := range entries {
+		b = appendField(appendField(b, e.Key), e.Value)
+	}
+	return digest(b)
+}
+
+// apply returns l, or a changed copy. An override that names the limit beats one that does not.
+func (t overrideTable) apply(l *Limit, domain string, entries []Entry, now time.Time) *Limit {
+	var chosen *Override
+	candidates := t[overrideKey(domain, entries)]
+	for i := range candidates {
+		if o := &candidates[i]; now.Before(o.Until) && (o.Limit == l.Name || o.Limit == "" && chosen == nil) {
+			chosen = o
+		}
+	}
+	if chosen == nil || l.Unlimited {
+		return l
+	}
+	changed := *l
+	if changed.Unlimited = chosen.Unlimited; !changed.Unlimited {
+		changed.setAmount(chosen.Amount)
+	}
+	return &changed
+}

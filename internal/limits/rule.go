@@ -1,0 +1,166 @@
+package limits
+
+import (
+	"cmp"
+	"encoding/json"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Rule is a node of a domain's descriptor tree. It selects entries by at most one of Values, CIDRs and Regex; with
+// none it takes any value of its key.
+type Rule struct {
+	Key    string
+	Values []string // a * stands for any bytes
+	CIDRs  []netip.Prefix
+	Regex  *Regex
+
+	Limits   []*Limit
+	Children []*Rule
+
+	Shared         bool // all the values that it selects count as one
+	Exempt         bool
+	DetailedMetric bool
+	ValueToMetric  bool
+	Metadata       json.RawMessage // an object, or nil
+	Source         Source
+
+	// Settings are those of the rule's file, with its own failure mode if it has one. NewRuleSet fills what is not set
+	// from the parent rule. Above the first level are only the built-in defaults, so that with merged domains a file's
+	// settings reach no other file.
+	Settings Settings
+
+	// Set by NewRuleSet.
+	Parent *Rule
+	Path   string // the selectors from the root down, such as "plan=pro,api_key"
+
+	children level
+	pattern  string // stands in for values in counters' identities, if Shared
+}
+
+// Regex is an RE2 expression that must match a whole value.
+type Regex struct {
+	text  string
+	whole *regexp.Regexp
+}
+
+// CompileRegex parses an expression.
+func CompileRegex(text string) (*Regex, error) {
+	if _, err := regexp.Compile(text); err != nil { // Alone first, or "a)|(b" would escape the anchors.
+		return nil, err
+	}
+	whole, err := regexp.Compile(`^(?:` + text + `)$`)
+	if err != nil {
+		return nil, err
+	}
+	return &Regex{text: text, whole: whole}, nil
+}
+
+func (r *Regex) String() string { return r.text }
+
+// Matches reports whether the expression matches all of value.
+func (r *Regex) Matches(value string) bool { return r.whole.MatchString(value) }
+
+// Bare reports whether the rule takes any value of its key.
+func (r *Rule) Bare() bool { return len(r.Values) == 0 && len(r.CIDRs) == 0 && r.Regex == nil }
+
+// Chain returns the rules from the root down to r, one for each entry of a descriptor that matches r.
+func (r *Rule) Chain() []*Rule {
+	var chain []*Rule
+	for ; r != nil; r = r.Parent {
+		chain = append(chain, r)
+	}
+	slices.Reverse(chain)
+	return chain
+}
+
+// Selector shows what the rule matches: "user", "plan=free|trial" or "path~/a/.*". A long list is cut short.
+func (r *Rule) Selector() string {
+	const shown = 3
+	key := quote(r.Key)
+	switch {
+	case r.Bare():
+		return key
+	case r.Regex != nil:
+		return key + "~" + strings.ToValidUTF8(r.Regex.text, "?")
+	}
+	all := r.choices()
+	var texts []string
+	for _, choice := range all[:min(len(all), shown)] {
+		texts = append(texts, quote(choice))
+	}
+	if len(all) > shown {
+		texts = append(texts, "...")
+	}
+	return key + "=" + strings.Join(texts, "|")
+}
+
+// choices returns the rule's values or ranges, as text.
+func (r *Rule) choices() []string {
+	all := slices.Clone(r.Values)
+	for _, prefix := range r.CIDRs {
+		all = append(all, prefix.String())
+	}
+	return all
+}
+
+// Domain is a tree of rules.
+type Domain struct {
+	Name     string
+	Rules    []*Rule
+	Settings Settings // for limits that descriptors bring with them
+	Source   Source
+
+	rules level
+}
+
+// RuleSet is all the rules in force. It never changes; a reload makes a new one.
+type RuleSet struct {
+	Domains []*Domain // by name
+	Limits  []*Limit  // of all domains, each rule's before its children's
+
+	byName map[string]*Domain
+}
+
+// NewRuleSet links and indexes domains, which are the set's from then on. It does not validate them: where names or
+// selectors repeat, the first wins.
+func NewRuleSet(domains ...*Domain) *RuleSet {
+	s := &RuleSet{Domains: slices.Clone(domains), byName: make(map[string]*Domain, len(domains))}
+	slices.SortStableFunc(s.Domains, func(a, b *Domain) int { return cmp.Compare(a.Name, b.Name) })
+	for _, d := range s.Domains {
+		d.Settings = d.Settings.Or(builtIn)
+		d.rules = s.link(d.Rules, nil, builtIn)
+		putFirst(s.byName, d.Name, d)
+	}
+	return s
+}
+
+// Domain returns the domain of that name, or nil.
+func (s *RuleSet) Domain(name string) *Domain { return s.byName[name] }
+
+func (s *RuleSet) link(rules []*Rule, parent *Rule, inherited Settings) level {
+	for _, r := range rules {
+		r.Parent, r.Path, r.Settings = parent, r.Selector(), r.Settings.Or(inherited)
+		r.pattern = sharedPattern(r)
+		if parent != nil {
+			r.Path = parent.Path + "," + r.Path
+		}
+		for _, l := range r.Limits {
+			l.Rule, l.Index = r, len(s.Limits)
+			l.resolve(r.Settings)
+			l.identify()
+			l.counted = countedEntries(l)
+			s.Limits = append(s.Limits, l)
+		}
+		r.children = s.link(r.Children, r, r.Settings)
+	}
+	return newLevel(rules)
+}
+
+func putFirst[V *Rule | *Domain](m map[string]V, key string, value V) {
+	if m[key] == nil {
+		m[key] = value
+	}
+}

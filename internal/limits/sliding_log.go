@@ -1,0 +1,50 @@
+package limits
+
+import "slices"
+
+// slidingLog remembers when each unit was spent, so no span of one period ever holds more than the amount.
+//
+// Log holds those instants, oldest first. At is the latest time seen, which is what new entries are stamped with.
+type slidingLog struct{}
+
+func (slidingLog) advance(s *State, t *Terms, now float64) {
+	s.At = max(s.At, now)
+	s.Log = s.Log[countUpTo(s.Log, s.At-t.Period):]
+}
+
+func (l slidingLog) fits(s *State, t *Terms, now float64) bool { return l.left(s, t, now) >= t.Need }
+
+func (slidingLog) spend(s *State, t *Terms, _ float64) {
+	for range int(t.Cost) {
+		s.Log = append(s.Log, s.At)
+	}
+}
+
+func (slidingLog) refund(s *State, t *Terms) {
+	end := countUpTo(s.Log, t.Mark)
+	start := max(countUpTo(s.Log, t.Mark-1), end-int(t.Cost))
+	s.Log = slices.Concat(s.Log[:start], s.Log[end:])
+}
+
+func (slidingLog) capacity(l *Limit) uint64 { return l.Amount }
+
+func (slidingLog) left(s *State, t *Terms, _ float64) float64 {
+	return t.Capacity - float64(len(s.Log))
+}
+
+func (slidingLog) fitsAt(s *State, t *Terms) float64 {
+	return s.Log[len(s.Log)-int(t.Capacity-t.Need)-1] + t.Period
+}
+
+func (slidingLog) resetAt(s *State, t *Terms) float64 {
+	if len(s.Log) == 0 {
+		return 0
+	}
+	return s.Log[len(s.Log)-1] + t.Period
+}
+
+// countUpTo counts the entries that are no later than instant.
+func countUpTo(log []float64, instant float64) int {
+	count, _ := slices.BinarySearch(log, instant+1)
+	return count
+}
