@@ -1,0 +1,76 @@
+// Package cli is the command line: flags, environment, and one file for each subcommand. Its serve files are the only
+// place where the parts of the service are wired together. It holds no rate limiting logic.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+)
+
+// Process is all that the program takes from its surroundings, so that a test can run the whole of it.
+type Process struct {
+	Args           []string // without the program's name
+	Getenv         func(name string) string
+	Stdout, Stderr io.Writer
+}
+
+// The exit codes.
+const (
+	exitSuccess  = 0
+	exitNegative = 1 // invalid, unmatched, refused or failed
+	exitMisuse   = 2
+)
+
+// errNegative ends a command that has already printed its negative answer.
+var errNegative = errors.New("negative answer")
+
+// usageError is a mistake in the arguments or the settings.
+type usageError struct{ error }
+
+// misuse makes an error that ends the program with exitMisuse. Any other error of a command gives exitNegative.
+func misuse(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// Run runs the command that p.Args name until it is done or ctx ends, and returns the exit code.
+func Run(ctx context.Context, p Process) int {
+	root := newRoot(p)
+	started := false // Whatever fails before then is cobra objecting to the arguments.
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+		started = err == nil
+		return err
+	}
+	cmd, err := root.ExecuteContextC(ctx)
+	switch {
+	case err == nil:
+		return exitSuccess
+	case errors.Is(err, errNegative):
+		return exitNegative
+	case !started || errors.As(err, new(usageError)):
+		fmt.Fprintf(p.Stderr, "envoy-rls: %v\nRun '%s --help' for usage.\n", err, cmd.CommandPath())
+		return exitMisuse
+	default:
+		fmt.Fprintf(p.Stderr, "envoy-rls: %v\n", err)
+		return exitNegative
+	}
+}
+
+func newRoot(p Process) *cobra.Command {
+	root := &cobra.Command{
+		Use:           "envoy-rls",
+		Short:         "A rate limit service for Envoy and Istio",
+		Version:       version,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetArgs(append([]string{}, p.Args...)) // Given nil, cobra reads os.Args.
+	root.SetOut(p.Stdout)
+	root.SetErr(p.Stderr)
+	root.AddCommand(
+		newVersionCommand(),
+	)
+	return root
+}

@@ -1,0 +1,42 @@
+package cli
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"go.uber.org/goleak"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+type outcome struct {
+	code           int
+	stdout, stderr string
+}
+
+// run runs the program to its end, with an empty environment.
+func run(t *testing.T, args ...string) outcome {
+	t.Helper()
+	return runIn(t, nil, args...)
+}
+
+func runIn(t *testing.T, env map[string]string, args ...string) outcome {
+	t.Helper()
+	var stdout, stderr strings.Builder
+	code := Run(t.Context(), Process{Args: args, Getenv: func(name string) string { return env[name] }, Stdout: &stdout, Stderr: &stderr})
+	return outcome{code, stdout.String(), stderr.String()}
+}
+
+func TestVersion(t *testing.T) {
+	assert.Contains(t, run(t, "version").stdout, "envoy-rls dev")
+	assert.Contains(t, run(t, "version", "--json").stdout, `"version": "dev"`)
+}
+
+func TestMisuseExitsWith2(t *testing.T) {
+	for _, args := range [][]string{{"verson"}, {"version", "extra"}, {"version", "--yaml"}} {
+		got := run(t, args...)
+		assert.Equal(t, exitMisuse, got.code, args)
+		assert.Contains(t, got.stderr, "--help", args)
+	}
+}
