@@ -31,6 +31,14 @@ func (d *Domain) Follow(entries []Entry) (last *Rule, depth int) {
 	return last, depth
 }
 
+// Next is one step of [Domain.Follow]: the rule that an entry goes to below parent, which is nil for the first entry.
+func (d *Domain) Next(parent *Rule, entry Entry) *Rule {
+	if parent == nil {
+		return d.rules[entry.Key].find(entry.Value)
+	}
+	return parent.children[entry.Key].find(entry.Value)
+}
+
 // level indexes sibling rules by key.
 type level map[string]*keyRules
 

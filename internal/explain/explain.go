@@ -1,0 +1,80 @@
+// Package explain says which rules and limits a call's descriptors meet or, where they meet none, what came close.
+//
+// Whether something matches is always the production matcher's answer. The package touches no live counter, and knows
+// nothing of files, terminals or HTTP.
+package explain
+
+import (
+	"time"
+
+	"envoy-rls/internal/limits"
+	"envoy-rls/internal/membackend"
+)
+
+// Explanation is what the rules make of one call. Its texts hold users' bytes: escape them for the page or terminal.
+type Explanation struct {
+	Domain      string       `json:"domain"`
+	Matched     bool         `json:"matched"`         // every descriptor ends at a rule that limits or exempts it
+	Hints       []Hint       `json:"hints,omitempty"` // only for a domain that has no rules
+	Descriptors []Descriptor `json:"descriptors"`
+}
+
+// Descriptor is what the rules make of one descriptor.
+type Descriptor struct {
+	Descriptor string  `json:"descriptor"`
+	Outcome    string  `json:"outcome"`              // a [limits.Match]
+	Steps      []Step  `json:"steps"`                // one for each entry that matched
+	StoppedAt  string  `json:"stopped_at,omitempty"` // the next entry, which did not
+	Limits     []Limit `json:"limits,omitempty"`
+	Hints      []Hint  `json:"hints,omitempty"` // best first
+}
+
+// Step is an entry and the rule that took it.
+type Step struct {
+	Entry  string `json:"entry"`
+	Rule   string `json:"rule"`
+	Source string `json:"source"`
+}
+
+// Call explains a call that has these descriptors.
+func Call(rules *limits.RuleSet, domain string, descriptors ...[]limits.Entry) Explanation {
+	call := &limits.Call{Domain: domain}
+	for _, entries := range descriptors {
+		call.Descriptors = append(call.Descriptors, limits.Descriptor{Entries: entries})
+	}
+	limiter := limits.NewLimiter(limits.Options{Backend: membackend.New(1)})
+	limiter.SetRules(rules)
+	var verdict limits.Verdict
+	limiter.Decide(call, time.Unix(0, 0), &verdict)
+
+	e := Explanation{Domain: domain, Matched: true, Descriptors: []Descriptor{}}
+	if verdict.Domain == nil {
+		e.Hints = []Hint{UnknownDomain(rules, domain)}
+	}
+	for i, entries := range descriptors {
+		e.Matched = e.Matched && verdict.Statuses[i].Match != limits.Unmatched
+		e.Descriptors = append(e.Descriptors, describe(&verdict, &verdict.Statuses[i], entries))
+	}
+	return e
+}
+
+func describe(v *limits.Verdict, status *limits.Status, entries []limits.Entry) Descriptor {
+	d := Descriptor{Descriptor: limits.FormatEntries(entries), Outcome: status.Match.String(), Steps: []Step{}}
+	if v.Domain == nil {
+		return d
+	}
+	last, depth := v.Domain.Follow(entries)
+	for i, rule := range last.Chain() {
+		d.Steps = append(d.Steps, Step{limits.FormatEntries(entries[i : i+1]), rule.Selector(), rule.Source.String()})
+	}
+	if depth < len(entries) {
+		d.StoppedAt = limits.FormatEntries(entries[depth : depth+1])
+	}
+	if status.Rule != nil {
+		for _, l := range status.Rule.Limits {
+			d.Limits = append(d.Limits, describeLimit(v, status, l, entries))
+		}
+	}
+	d.Hints = NearMisses(v.Domain, ShapeOf(entries))
+	return d
+}

@@ -1,0 +1,97 @@
+package explain
+
+import (
+	"slices"
+	"time"
+
+	"envoy-rls/internal/limits"
+)
+
+// Limit is a limit of the rule at which a descriptor ends, with every default filled in.
+type Limit struct {
+	Name      string `json:"name"` // its own, else its rule's path
+	Source    string `json:"source"`
+	Unlimited bool   `json:"unlimited,omitempty"`
+	Waived    string `json:"waived,omitempty"` // why it does not apply to this call, if it does not
+	*Budget          // nil if Unlimited
+}
+
+// Budget is how a limit counts.
+type Budget struct {
+	Rate        string   `json:"rate"`
+	Algorithm   string   `json:"algorithm"`
+	Burst       uint64   `json:"burst,omitempty"`
+	MaxWait     string   `json:"max_wait,omitempty"`
+	Cooldown    string   `json:"cooldown,omitempty"`
+	TimeZone    string   `json:"time_zone,omitempty"`
+	Cost        uint64   `json:"cost"`
+	Charge      string   `json:"charge"`
+	FailureMode string   `json:"failure_mode"`
+	Shadow      bool     `json:"shadow_mode,omitempty"`
+	Quota       bool     `json:"quota_mode,omitempty"`
+	CountedBy   []string `json:"counted_by"` // the entries that pick the counter; a shared rule stands for its entry
+}
+
+func describeLimit(v *limits.Verdict, status *limits.Status, l *limits.Limit, entries []limits.Entry) Limit {
+	d := Limit{Name: l.Label(), Source: l.Source.String(), Unlimited: l.Unlimited}
+	if l.Unlimited {
+		return d
+	}
+	d.Budget = &Budget{
+		Rate: l.Rate.String(), Algorithm: l.Algorithm.String(), Cooldown: optional(l.Cooldown), Cost: l.Cost,
+		Charge: l.Charge.String(), FailureMode: l.Rule.Settings.FailureMode.String(),
+		Shadow: l.Shadow, Quota: l.Quota, CountedBy: countedBy(l, entries), MaxWait: optional(l.MaxWait),
+	}
+	if l.Algorithm.Traits().Burst {
+		d.Burst = l.Capacity()
+	}
+	if l.Zone != nil {
+		d.TimeZone = l.Zone.String()
+	}
+	if !slices.ContainsFunc(status.Checks, func(c *limits.Check) bool { return c.Limit == l }) {
+		d.Waived = whyWaived(v, l)
+	}
+	return d
+}
+
+func optional(d time.Duration) string {
+	if d == 0 {
+		return ""
+	}
+	return d.String()
+}
+
+func countedBy(l *limits.Limit, entries []limits.Entry) []string {
+	counted := []string{}
+	for i, rule := range l.Rule.Chain() {
+		switch {
+		case l.CountBy != nil && !slices.Contains(l.CountBy, rule.Key):
+		case rule.Shared:
+			counted = append(counted, rule.Selector()+" (shared)")
+		default:
+			counted = append(counted, limits.FormatEntries(entries[i:i+1]))
+		}
+	}
+	return counted
+}
+
+// whyWaived finds the cause for a limit that the limiter left out of a call.
+func whyWaived(v *limits.Verdict, l *limits.Limit) string {
+	why := "its cost is 0"
+	for _, status := range v.Statuses {
+		if status.Match == limits.Exempt {
+			return "the call is exempt by " + cite(status.Rule)
+		}
+		if status.Rule == nil {
+			continue
+		}
+		for _, other := range status.Rule.Limits {
+			if slices.Contains(other.Replaces, l.Name) {
+				why = "replaced by " + other.Label() + " (" + other.Source.String() + ")"
+			}
+		}
+	}
+	return why
+}
+
+func cite(r *limits.Rule) string { return r.Path + " (" + r.Source.String() + ")" }
