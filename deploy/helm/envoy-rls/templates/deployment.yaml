@@ -1,0 +1,100 @@
+apiVersion: apps/v1
+kind: Deployment
+{{ include "envoy-rls.metadata" (dict "root" .) }}
+spec:
+  {{- if not .Values.autoscaling.enabled }}
+  replicas: {{ int .Values.replicas }}
+  {{- end }}
+  strategy:
+    rollingUpdate: {maxUnavailable: 0}
+  selector:
+    matchLabels: {{- include "envoy-rls.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- merge (include "envoy-rls.selector" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      automountServiceAccountToken: false
+      # Or a Service named grpc would set GRPC_PORT.
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: {{ add .Values.drainSeconds 20 }}
+      securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      containers:
+        - name: envoy-rls
+          image: {{ printf "%s:%s" .Values.image.repository .Values.image.tag | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - serve
+            - --config=/etc/envoy-rls/rules
+            - --grpc-addr=:8081
+            - --http-addr=:8080
+            - --admin-addr={{ if not .Values.admin.tokenSecret.name }}127.0.0.1{{ end }}:6070
+            - --drain={{ int .Values.drainSeconds }}s
+            - --replicas={{ ternary .Values.autoscaling.minReplicas .Values.replicas .Values.autoscaling.enabled | max 1 }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          env:
+            {{- with .Values.redis.url }}
+            - name: REDIS_URL
+              value: {{ quote . }}
+            {{- end }}
+            {{- $secrets := dict "REDIS_URL" .Values.redis.urlSecret "REDIS_AUTH" .Values.redis.passwordSecret "RLS_ADMIN_TOKEN" .Values.admin.tokenSecret }}
+            {{- range $variable, $secret := $secrets }}
+            {{- if $secret.name }}
+            - name: {{ $variable }}
+              valueFrom:
+                secretKeyRef: {{- toYaml $secret | nindent 18 }}
+            {{- end }}
+            {{- end }}
+            {{- with .Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          ports:
+            - {name: grpc, containerPort: 8081}
+            - {name: http, containerPort: 8080}
+            {{- if .Values.admin.tokenSecret.name }}
+            - {name: admin, containerPort: 6070}
+            {{- end }}
+          # Neither probe depends on Redis: without it the service still answers, by each domain's failure mode.
+          readinessProbe:
+            httpGet: {path: /healthcheck, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthcheck, port: http}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources: {{- toYaml .Values.resources | nindent 12 }}
+          securityContext: {{- toYaml .Values.securityContext | nindent 12 }}
+          volumeMounts:
+            - {name: rules, mountPath: /etc/envoy-rls/rules, readOnly: true}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+      volumes:
+        - name: rules
+          configMap:
+            name: {{ .Values.existingRulesConfigMap | default (printf "%s-rules" (include "envoy-rls.name" .)) | quote }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- with .Values.spreadOver }}
+      topologySpreadConstraints:
+        {{- range . }}
+        - topologyKey: {{ quote . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "envoy-rls.selector" $ | nindent 14 }}
+        {{- end }}
+      {{- end }}
+      {{- range $field, $value := pick .Values "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+      {{- if $value }}
+      {{- dict $field $value | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}

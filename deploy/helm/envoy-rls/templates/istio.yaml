@@ -1,0 +1,45 @@
+{{- if .Values.istio.enabled }}
+{{- $istio := .Values.istio }}
+{{- $host := printf "%s.%s" (include "envoy-rls.name" .) (include "envoy-rls.zone" .) }}
+{{- /* Releases from several namespaces may meet in the proxies' one. */}}
+{{- $metadata := dict "root" . "namespace" $istio.namespace "name" (printf "%s.%s" (include "envoy-rls.name" .) .Release.Namespace) }}
+apiVersion: networking.istio.io/v1alpha3
+kind: EnvoyFilter
+{{ include "envoy-rls.metadata" $metadata }}
+spec:
+  workloadSelector:
+    labels: {{- toYaml $istio.workloadLabels | nindent 6 }}
+  configPatches:
+    - applyTo: HTTP_FILTER
+      match:
+        context: {{ $istio.context }}
+        listener:
+          filterChain:
+            filter:
+              name: envoy.filters.network.http_connection_manager
+              subFilter: {name: envoy.filters.http.router}
+      patch:
+        operation: INSERT_BEFORE
+        value:
+          name: envoy.filters.http.ratelimit
+          typed_config:
+            "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimit
+            domain: {{ quote $istio.domain }}
+            timeout: {{ $istio.timeout }}
+            failure_mode_deny: {{ $istio.failureModeDeny }}
+            rate_limit_service:
+              transport_api_version: V3
+              grpc_service:
+                envoy_grpc:
+                  cluster_name: outbound|8081||{{ $host }}
+                  authority: {{ $host }}
+    {{- with $istio.rateLimits }}
+    - applyTo: VIRTUAL_HOST
+      match:
+        context: {{ $istio.context }}
+      patch:
+        operation: MERGE
+        value:
+          rate_limits: {{- toYaml . | nindent 12 }}
+    {{- end }}
+{{- end }}

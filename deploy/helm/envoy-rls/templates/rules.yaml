@@ -1,0 +1,11 @@
+{{- with .Values.rules }}
+apiVersion: v1
+kind: ConfigMap
+{{ include "envoy-rls.metadata" (dict "root" $ "suffix" "-rules") }}
+data:
+  {{- $files := dict }}
+  {{- range $name, $rules := . }}
+    {{- $_ := set $files (printf "%s.yaml" $name) (ternary $rules (toYaml $rules) (kindIs "string" $rules)) }}
+  {{- end }}
+  {{- toYaml $files | nindent 2 }}
+{{- end }}

@@ -1,0 +1,31 @@
+{{- /* What values.schema.json could only refuse in words that do not help. Reports all problems at once. */ -}}
+{{- $problems := list }}
+{{- with .Values }}
+  {{- if not (and .image.repository .image.tag) }}
+    {{- $problems = append $problems "set image.repository and image.tag: no image is published, so build and push your own" }}
+  {{- end }}
+  {{- if eq (empty .rules) (empty .existingRulesConfigMap) }}
+    {{- $problems = append $problems "set either rules or existingRulesConfigMap" }}
+  {{- end }}
+  {{- if eq (empty .redis.url) (empty .redis.urlSecret.name) }}
+    {{- $problems = append $problems "set either redis.url or redis.urlSecret.name" }}
+  {{- end }}
+  {{- if and .autoscaling.enabled (gt (int .autoscaling.minReplicas) (int .autoscaling.maxReplicas)) }}
+    {{- $problems = append $problems "autoscaling.minReplicas is above autoscaling.maxReplicas" }}
+  {{- end }}
+  {{- if and .networkPolicy.enabled (not .networkPolicy.grpcFrom) }}
+    {{- $problems = append $problems "set networkPolicy.grpcFrom, or no Envoy can reach the service" }}
+  {{- end }}
+  {{- if and .networkPolicy.enabled .serviceMonitor.enabled (not .networkPolicy.httpFrom) }}
+    {{- $problems = append $problems "set networkPolicy.httpFrom, or Prometheus cannot reach the metrics" }}
+  {{- end }}
+  {{- if and .istio.enabled (not .istio.domain) }}
+    {{- $problems = append $problems "set istio.domain to the domain of your rules" }}
+  {{- end }}
+  {{- if and .istio.enabled (not .istio.workloadLabels) }}
+    {{- $problems = append $problems "set istio.workloadLabels to the labels of the proxies to limit, such as istio=ingressgateway" }}
+  {{- end }}
+{{- end }}
+{{- if $problems }}
+  {{- fail (printf "\n- %s" (join "\n- " $problems)) }}
+{{- end }}

@@ -1,0 +1,123 @@
+# Required: image, rules or existingRulesConfigMap, and redis.url or redis.urlSecret.
+
+# No image is published. Build one from the Dockerfile and push it to your registry.
+image:
+  repository: ""
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Rule files by name, each as text or as YAML. A change reaches running pods without a restart.
+#   --set-file rules.api=examples/rules/api.yaml
+# or
+#   rules:
+#     api:
+#       domain: api
+#       descriptors:
+#         - {key: user, rate_limit: {requests_per_unit: 100, unit: minute}}
+rules: {}
+# In place of rules: a ConfigMap of yours, each key of which is a rule file.
+existingRulesConfigMap: ""
+
+redis:
+  # Such as redis://redis:6379. Anyone who can read the Deployment can read this, so keep passwords in a Secret.
+  url: ""
+  # In place of url: a Secret that holds the whole URL.
+  urlSecret: {name: "", key: url}
+  # A Secret that holds the password alone, or user:password.
+  passwordSecret: {name: "", key: password}
+
+admin:
+  # With a token the admin port is open to the cluster. Without one it listens on the pod's loopback, which
+  # kubectl exec and kubectl port-forward reach.
+  tokenSecret: {name: "", key: token}
+
+# How long a stopping pod goes on answering, so that every Envoy learns of it first.
+drainSeconds: 10
+
+# Any other setting, as a flag or a variable, and the files that it needs.
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+
+# Not used with autoscaling.
+replicas: 2
+
+autoscaling:
+  enabled: false
+  minReplicas: 2
+  maxReplicas: 10
+  # Percent of resources.requests.cpu.
+  targetCPUUtilization: 70
+
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+# No CPU limit: a throttled pod misses Envoy's deadline.
+resources:
+  requests: {cpu: 250m, memory: 128Mi}
+  limits: {memory: 512Mi}
+
+# With securityContext, this meets the "restricted" Pod Security Standard. The image names its own user, and runs as any.
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+
+podLabels: {}
+podAnnotations: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+# Pods are spread over each of these node labels, where there is room.
+spreadOver: [topology.kubernetes.io/zone, kubernetes.io/hostname]
+
+# Whoever reaches gRPC, or /json on the HTTP port, can spend any budget. Each list holds NetworkPolicy peers, such as
+#   - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: istio-system}}
+# and an empty list admits no one.
+networkPolicy:
+  enabled: false
+  grpcFrom: []
+  httpFrom: []
+  adminFrom: []
+
+# These two need the Prometheus Operator. The labels are those that your Prometheus selects by.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+alerts:
+  enabled: false
+  labels: {}
+
+# A ConfigMap with the Grafana dashboard, labelled for Grafana's sidecar.
+dashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+
+# EnvoyFilters that make Istio's proxies ask this service.
+istio:
+  enabled: false
+  # Which proxies: their namespace, their pods' labels, and GATEWAY, SIDECAR_INBOUND or SIDECAR_OUTBOUND.
+  namespace: istio-system
+  workloadLabels: {} # required, such as {istio: ingressgateway}
+  context: GATEWAY
+  # Required: the domain of the rules.
+  domain: ""
+  timeout: 0.1s
+  # Whether to refuse requests while the service itself is unreachable.
+  failureModeDeny: false
+  # Envoy's rate_limits, added to every virtual host. Leave it empty to add your own with another EnvoyFilter.
+  #   - actions:
+  #       - request_headers: {header_name: x-user-id, descriptor_key: user}
+  rateLimits: []
+
+# In place of the release's name, in the names of all objects.
+fullnameOverride: ""
+clusterDomain: cluster.local
