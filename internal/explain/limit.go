@@ -65,7 +65,7 @@ func countedBy(l *limits.Limit, entries []limits.Entry) []string {
 	counted := []string{}
 	for i, rule := range l.Rule.Chain() {
 		switch {
-		case l.CountBy != nil && !slices.Contains(l.CountBy, rule.Key):
+		case !l.CountsBy(rule.Key):
 		case rule.Shared:
 			counted = append(counted, rule.Selector()+" (shared)")
 		default:

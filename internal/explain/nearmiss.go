@@ -13,8 +13,6 @@ import (
 type Hint struct {
 	Kind Kind   `json:"kind"`
 	Text string `json:"text"` // a clause that stands alone, and cites the rule if it is about one
-
-	Rule *limits.Rule `json:"-"` // that was missed, if any
 }
 
 // Kind is a way to miss.
@@ -51,7 +49,7 @@ func UnknownDomain(rules *limits.RuleSet, domain string) Hint {
 	if name, ok := closest(domain, names); ok {
 		text += fmt.Sprintf("; did you mean %q?", name)
 	} else if len(names) > 0 {
-		text += "; there are for " + List(names)
+		text += "; there are for " + List(names, ", ")
 	}
 	return Hint{Kind: Domain, Text: text}
 }
@@ -66,7 +64,7 @@ func NearMisses(d *limits.Domain, shape Shape) []Hint {
 		if !Decides(rule) || slices.Contains(reached, rule) {
 			continue
 		}
-		if hint, ok := Missed(d, shape, rule); ok && (!matched || hint.Kind == LetterCase || hint.Kind == QueryString) {
+		if hint, ok := missed(d, shape, rule); ok && (!matched || hint.Kind == LetterCase || hint.Kind == QueryString) {
 			hints = append(hints, hint)
 		}
 	}
@@ -79,8 +77,8 @@ func NearMisses(d *limits.Domain, shape Shape) []Hint {
 	return hints[:min(len(hints), maxHints)]
 }
 
-// Missed says why a shape that does not reach the rule does not, if it comes close.
-func Missed(d *limits.Domain, shape Shape, rule *limits.Rule) (Hint, bool) {
+// missed says why a shape that does not reach the rule does not, if it comes close.
+func missed(d *limits.Domain, shape Shape, rule *limits.Rule) (Hint, bool) {
 	chain := rule.Chain()
 	spareParts, spareRules := pairOff(shape, chain)
 	var kind Kind
@@ -92,13 +90,13 @@ func Missed(d *limits.Domain, shape Shape, rule *limits.Rule) (Hint, bool) {
 			kind, why = Order, "it takes the same entries in another order"
 		}
 	case len(spareParts) == 0:
-		kind, why = Depth, "it also needs an entry for "+List(spareRules)
+		kind, why = Depth, "it also needs an entry for "+List(spareRules, ", ")
 	case len(spareRules) == 0:
 		kind, why = Depth, "a descriptor must end where its rule does, and this one also has "+spareParts.String()
 	case len(shape) == len(chain):
 		kind, why = slips(shape, chain)
 	}
-	return Hint{Kind: kind, Text: "misses " + cite(rule) + ": " + why, Rule: rule}, kind != ""
+	return Hint{Kind: kind, Text: "misses " + cite(rule) + ": " + why}, kind != ""
 }
 
 // pairOff gives each rule a part that fits it, in any order, and returns the parts and selectors that are left over.
@@ -138,7 +136,7 @@ func deadEnd(d *limits.Domain, shape Shape) Hint {
 	}
 	switch {
 	case len(choices) > 0:
-		return Hint{Kind: Choices, Text: fmt.Sprintf("as entry %d the rules take %s", depth+1, List(choices))}
+		return Hint{Kind: Choices, Text: fmt.Sprintf("as entry %d the rules take %s", depth+1, List(choices, ", "))}
 	case depth == 0:
 		return Hint{Kind: NoLimit, Text: "the domain has no rules"}
 	case Decides(last[0]):
@@ -149,16 +147,16 @@ func deadEnd(d *limits.Domain, shape Shape) Hint {
 }
 
 // List joins the first few different items.
-func List(items []string) string {
+func List(items []string, separator string) string {
 	var shown []string
 	for _, item := range items {
 		switch {
 		case slices.Contains(shown, item):
 		case len(shown) == maxChoices:
-			return strings.Join(shown, ", ") + " and more"
+			return strings.Join(shown, separator) + " and more"
 		default:
 			shown = append(shown, item)
 		}
 	}
-	return strings.Join(shown, ", ")
+	return strings.Join(shown, separator)
 }

@@ -27,5 +27,5 @@ func (c *Call) CostOf(d *Descriptor) uint64 {
 	return max(c.Cost, 1)
 }
 
-// patience is the part of the caller's timeout that may be spent waiting. The rest is for the way back.
-func (c *Call) patience() time.Duration { return c.Timeout - c.Timeout/4 }
+// Patience is the part of the caller's timeout that may be spent waiting. The rest is for the way back.
+func (c *Call) Patience() time.Duration { return c.Timeout - c.Timeout/4 }

@@ -37,6 +37,12 @@ func counterOf(scratch []byte, domain string, l *Limit, entries []Entry) (Counte
 	return digest(b), b
 }
 
+// Counter returns the counter that the limit keeps for entries that match its rule.
+func (l *Limit) Counter(domain string, entries []Entry) Counter {
+	counter, _ := counterOf(nil, domain, l, entries)
+	return counter
+}
+
 // Derive returns another counter that belongs to c, for a purpose that the caller names.
 func (c Counter) Derive(purpose string) Counter {
 	return digest(appendField(c[:], purpose))

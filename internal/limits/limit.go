@@ -3,6 +3,7 @@ package limits
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -93,6 +94,9 @@ func (l *Limit) Label() string {
 		return "override"
 	}
 }
+
+// CountsBy reports whether entries with this key take part in picking the limit's counter.
+func (l *Limit) CountsBy(key string) bool { return l.CountBy == nil || slices.Contains(l.CountBy, key) }
 
 // Capacity is the greatest cost that can ever fit.
 func (l *Limit) Capacity() uint64 {

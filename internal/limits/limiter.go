@@ -82,7 +82,7 @@ func (l *Limiter) plan(call *Call, now time.Time, v *Verdict) {
 	v.reset()
 	v.Rules = l.Rules()
 	v.Domain = v.Rules.Domain(call.Domain)
-	v.ticket.Call, v.ticket.Now, v.ticket.Patience = call, now, call.patience()
+	v.ticket.Call, v.ticket.Now, v.ticket.Patience = call, now, call.Patience()
 	v.match(call, *l.overrides.Load(), now)
 }
 

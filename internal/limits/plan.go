@@ -70,7 +70,7 @@ func (v *Verdict) collect(call *Call, now time.Time) {
 		case c.Limit == nil:
 		case !c.Limit.Unlimited:
 			c.Counter, v.buffer = counterOf(v.buffer, call.Domain, c.Limit, call.Descriptors[c.Descriptor].Entries)
-			c.setLimit(call.patience(), now)
+			c.setLimit(call.Patience(), now)
 			v.Checks = append(v.Checks, c)
 			status.Match, status.Checks = Limited, v.Checks[len(v.Checks)-len(status.Checks)-1:]
 		case status.Match != Limited:
