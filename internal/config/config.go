@@ -1,0 +1,67 @@
+// Package config turns rule files, or rules pushed by a control plane, into a [limits.RuleSet], and keeps it current.
+//
+// It decides what is valid and says what is not. It does not match descriptors or count, and it knows nothing of gRPC,
+// logs or metrics: every attempt ends in a [Result], for the caller to use and report.
+package config
+
+import (
+	"errors"
+	"time"
+
+	"envoy-rls/internal/config/yamlfile"
+	"envoy-rls/internal/limits"
+)
+
+// Files and their problems are those of the YAML reader.
+type (
+	File     = yamlfile.File
+	Problem  = yamlfile.Problem
+	Problems = yamlfile.Problems
+)
+
+// The severities of a [Problem].
+const (
+	Error   = yamlfile.Error
+	Warning = yamlfile.Warning
+)
+
+// Options say how rules are found and read.
+type Options struct {
+	Defaults     limits.Settings // for what neither a file nor the overlay sets
+	MergeDomains bool            // a domain may be spread over several documents
+	Overlay      string          // path of an overlay file, if any
+
+	IgnoreDotFiles bool // skip a folder's entries whose names start with a dot
+
+	// Prefix, if set, selects from a folder as envoyproxy/ratelimit does with RUNTIME_APPDIRECTORY: "config" takes the
+	// subfolder config, and also entries such as config.yaml.
+	Prefix string
+}
+
+// Result is the outcome of one attempt to load rules.
+type Result struct {
+	Rules    *limits.RuleSet // nil if any problem is an error
+	Problems Problems        // by file and line
+	Time     time.Time
+}
+
+// Err returns all the errors, one a line, or nil if there are rules.
+func (r Result) Err() error {
+	if r.Rules != nil {
+		return nil
+	}
+	return errors.New(r.Problems.Errors().String())
+}
+
+// Load reads the rules in a file, or in all the files of a folder and its subfolders.
+func Load(path string, options Options) Result {
+	files, problems := Read(path, options)
+	b := newBuilder(options)
+	for _, p := range problems {
+		b.Add(p)
+	}
+	return b.parse(files)
+}
+
+// Parse reads the rules in files that are already in memory.
+func Parse(files []File, options Options) Result { return newBuilder(options).parse(files) }

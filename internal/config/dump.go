@@ -1,0 +1,86 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"envoy-rls/internal/limits"
+)
+
+// Dump lists the limits, one a line. Each line starts as in envoyproxy/ratelimit's /rlconfig, and goes on with the
+// keys in which the limit differs from one of theirs.
+func Dump(rules *limits.RuleSet) string {
+	var out strings.Builder
+	for _, d := range rules.Domains {
+		dumpRules(&out, printable(d.Name), d.Rules)
+	}
+	return out.String()
+}
+
+func dumpRules(out *strings.Builder, parent string, rules []*limits.Rule) {
+	for _, r := range rules {
+		path := parent + "." + printable(dumpedSelector(r))
+		if r.Exempt {
+			fmt.Fprintf(out, "%s: exempt: true\n", path)
+		}
+		for _, l := range r.Limits {
+			fmt.Fprintf(out, "%s: unit=%s requests_per_unit=%d, shadow_mode: %t, quota_mode: %t",
+				path, cmp.Or(strings.ToUpper(l.Unit.String()), "UNKNOWN"), l.Amount, l.Shadow, l.Quota)
+			dumpNewKeys(out, l)
+			out.WriteByte('\n')
+		}
+		dumpRules(out, path, r.Children)
+	}
+}
+
+func dumpedSelector(r *limits.Rule) string {
+	switch {
+	case r.Bare():
+		return r.Key
+	case len(r.Values) == 1:
+		return r.Key + "_" + r.Values[0]
+	default:
+		return r.Selector()
+	}
+}
+
+func dumpNewKeys(out *strings.Builder, l *limits.Limit) {
+	if l.Unlimited {
+		return
+	}
+	charge := l.Charge
+	if charge == limits.ChargeReported {
+		charge = "" // It is the default, for which there is no word to write.
+	}
+	for _, key := range []struct {
+		name  string
+		value any
+		shown bool
+	}{
+		{"name", printable(l.Name), len(l.Rule.Limits) > 1},
+		{"algorithm", l.Algorithm, l.Algorithm != limits.DefaultAlgorithm || charge != limits.ChargeAlways},
+		{"charge", charge, charge != "" && (l.Algorithm != limits.DefaultAlgorithm || charge != limits.ChargeAlways)},
+		{"unit_multiplier", l.Multiplier, l.Multiplier > 1},
+		{"burst", l.Burst, l.Burst > 0},
+		{"max_wait", l.MaxWait, l.MaxWait > 0},
+		{"cooldown", l.Cooldown, l.Cooldown > 0},
+		{"time_zone", l.Zone, l.Zone != nil},
+		{"cost", l.Cost, l.Cost != 1},
+		{"count_by", printable("[" + strings.Join(l.CountBy, " ") + "]"), l.CountBy != nil},
+		{"failure_mode", l.Rule.Settings.FailureMode, l.Rule.Settings.FailureMode != limits.FailError},
+	} {
+		if key.shown {
+			fmt.Fprintf(out, ", %s: %v", key.name, key.value)
+		}
+	}
+}
+
+// printable keeps text on its line.
+func printable(text string) string {
+	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
+		return strconv.Quote(text)
+	}
+	return text
+}

@@ -1,0 +1,90 @@
+package config
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"envoy-rls/internal/config/yamlfile"
+	"envoy-rls/internal/limits"
+)
+
+// overlay sets keys on rules from outside them, for sources that cannot carry those keys. Later entries win.
+type overlay []overlayEntry
+
+type overlayEntry struct {
+	domains  *regexp.Regexp
+	unit     limits.Unit     // zero for all
+	settings limits.Settings // zero if there is a unit
+	tuning   tuning
+}
+
+var overlayKeys = slices.Concat([]string{"domain", "unit"}, settingKeys, tuningKeys)
+
+func (b *builder) readOverlay(path string) overlay {
+	if path == "" {
+		return nil
+	}
+	file, ok := readFile(&b.Reader, path)
+	if !ok {
+		return nil
+	}
+	var entries overlay
+	for _, document := range b.Documents(file) {
+		m := document.Map()
+		m.Allow("overlay")
+		for _, item := range m.Require("overlay").List() {
+			entries = append(entries, b.readOverlayEntry(item.Map()))
+		}
+	}
+	return entries
+}
+
+func (b *builder) readOverlayEntry(m *yamlfile.Map) overlayEntry {
+	m.Allow(overlayKeys...)
+	e := overlayEntry{
+		domains: compileGlob(m.Require("domain").Text()),
+		unit:    yamlfile.Choice(m.Get("unit"), limits.Units),
+		tuning:  b.readTuning(m),
+	}
+	if algorithm := e.tuning.algorithm; algorithm != 0 {
+		e.tuning.check(m, algorithm, e.unit)
+		requireMaxWait(m, algorithm)
+	}
+	if e.unit == 0 {
+		e.settings = readSettings(m)
+		return e
+	}
+	for _, key := range settingKeys {
+		if n := m.Get(key); n.Given() && !slices.Contains(limitKeys, key) {
+			n.Errorf("%s is for a whole domain; move it to an entry without unit", key)
+		}
+	}
+	return e
+}
+
+// compileGlob lets * stand for any text, slashes included, as in a descriptor's value.
+func compileGlob(glob string) *regexp.Regexp {
+	quoted := regexp.QuoteMeta(strings.ToValidUTF8(glob, "\uFFFD"))
+	return regexp.MustCompile(`(?s)^` + strings.ReplaceAll(quoted, `\*`, `.*`) + `$`)
+}
+
+func (o overlay) selecting(domain string) overlay {
+	return slices.DeleteFunc(slices.Clone(o), func(e overlayEntry) bool { return !e.domains.MatchString(domain) })
+}
+
+func (o overlay) settings() (s limits.Settings) {
+	for _, e := range o {
+		s = e.settings.Or(s)
+	}
+	return s
+}
+
+func (o overlay) tuning(unit limits.Unit) (t tuning) {
+	for _, e := range o {
+		if e.unit == 0 || e.unit == unit {
+			t = e.tuning.or(t)
+		}
+	}
+	return t
+}

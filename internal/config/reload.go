@@ -1,0 +1,168 @@
+package config
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"envoy-rls/internal/config/yamlfile"
+	"envoy-rls/internal/limits"
+)
+
+const (
+	pollInterval = 250 * time.Millisecond
+	settlePolls  = 2        // for which changed files must stay as they are, lest a half-written one be read
+	hashedBytes  = 64 << 10 // of each file at each poll; a change further on shows in its size or time
+)
+
+// Document yields rules that come from no file, as a tree with the keys of a rule file. It is called for every load, so
+// that only the source is kept between them and not the far larger tree.
+type Document func() (name string, root *yaml.Node, err error)
+
+// Reloader loads rules again whenever their files or the overlay change. It is safe for concurrent use.
+type Reloader struct {
+	path    string
+	options Options
+	report  func(Result)
+
+	mu     sync.Mutex
+	loaded stamp           // of the files at the last attempt, good or bad
+	good   *limits.RuleSet // the rules in force
+	pushed []Document      // their source, if there is no path
+}
+
+// NewReloader returns a reloader of the file or folder at path or, if that is empty, of the rules given to
+// [Reloader.Push]. report is told of every attempt, one at a time and in order. A result without rules means that the
+// last ones stay in force.
+func NewReloader(path string, options Options, report func(Result)) *Reloader {
+	return &Reloader{path: path, options: options, report: report}
+}
+
+// Reload makes an attempt now, whether or not anything has changed. Before the first push it only checks the overlay.
+func (r *Reloader) Reload() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.loaded = r.stamp()
+	return r.conclude(r.load())
+}
+
+// Push makes an attempt with new documents, and keeps them if they are good.
+func (r *Reloader) Push(documents []Document) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	result := build(documents, r.options)
+	if result.Rules != nil {
+		r.pushed = append([]Document{}, documents...) // Not nil, even if there are none.
+	}
+	return r.conclude(result)
+}
+
+// Run polls the files until ctx ends. Polling, unlike change notification, is not misled by swapped links, renamed
+// folders or network file systems.
+func (r *Reloader) Run(ctx context.Context) {
+	ticker := time.NewTicker(pollInterval)
+	defer ticker.Stop()
+	var last stamp
+	for quiet := 0; ; quiet++ {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		if now := r.stamp(); now != last {
+			last, quiet = now, 0
+		} else if quiet >= settlePolls {
+			r.reloadIfNew(now)
+		}
+	}
+}
+
+func (r *Reloader) reloadIfNew(settled stamp) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if settled == r.loaded {
+		return
+	}
+	if result := r.load(); r.stamp() == settled { // Otherwise it may be a mixture of old and new files.
+		r.loaded = settled
+		_ = r.conclude(result) // It has been reported.
+	}
+}
+
+func (r *Reloader) load() Result {
+	if r.path == "" {
+		return build(r.pushed, r.options)
+	}
+	return r.noteLosses(Load(r.path, r.options))
+}
+
+func build(documents []Document, options Options) Result {
+	b := newBuilder(options)
+	for _, document := range documents {
+		if name, root, err := document(); err != nil {
+			b.Errorf(limits.Source{File: name}, "%v", err)
+		} else {
+			b.addDocument(b.Tree(name, root))
+		}
+	}
+	return b.result()
+}
+
+func (r *Reloader) conclude(result Result) error {
+	if result.Rules != nil {
+		if r.path == "" && r.pushed == nil {
+			return nil // The overlay is sound, but an empty rule set would pass for the first rules.
+		}
+		r.good = result.Rules
+	}
+	r.report(result)
+	return result.Err()
+}
+
+// noteLosses keeps files that vanish from switching limits off in silence.
+func (r *Reloader) noteLosses(result Result) Result {
+	if r.good == nil || result.Rules == nil {
+		return result
+	}
+	if len(result.Rules.Domains) == 0 && len(r.good.Domains) > 0 {
+		return Result{Time: result.Time, Problems: Problems{{
+			Source: limits.Source{File: r.path}, Severity: Error,
+			Message: "all rule files are gone; to switch every limit off, leave a file with a domain and no descriptors",
+		}}}
+	}
+	for _, old := range r.good.Domains {
+		if d := result.Rules.Domain(old.Name); len(old.Rules) > 0 && (d == nil || len(d.Rules) == 0) {
+			result.Problems = append(result.Problems, Problem{
+				Source: limits.Source{File: old.Source.File}, Severity: Warning,
+				Message: fmt.Sprintf("the rules of domain %.80q are gone, so its calls are no longer limited", old.Name),
+			})
+		}
+	}
+	return result
+}
+
+// stamp is a digest that changes when the files do.
+type stamp [sha256.Size]byte
+
+func (r *Reloader) stamp() stamp {
+	var problems yamlfile.Reader
+	names := []string{r.options.Overlay}
+	if r.path != "" {
+		names = append(names, list(&problems, r.path, r.options)...)
+	}
+	digest := sha256.New()
+	fmt.Fprintln(digest, problems.Problems())
+	for _, name := range names {
+		if info, err := os.Stat(name); err == nil && info.Mode().IsRegular() {
+			start, err := readStart(name, hashedBytes)
+			fmt.Fprintln(digest, name, info.Size(), info.ModTime().UnixNano(), err)
+			digest.Write(start)
+		}
+	}
+	return stamp(digest.Sum(nil))
+}

@@ -1,0 +1,147 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	_ "time/tzdata" // The image has no zone files.
+
+	"envoy-rls/internal/config/yamlfile"
+	"envoy-rls/internal/limits"
+)
+
+const maxMultiplier = uint64(limits.MaxPeriod / time.Second)
+
+var longest = fmt.Sprintf("%d years", limits.MaxPeriod/limits.Year.Length())
+
+// tuning is the keys of a limit that an overlay can also set. A zero field is not set.
+type tuning struct {
+	algorithm  limits.Algorithm
+	charge     limits.Charge
+	multiplier uint64
+	burst      uint64
+	maxWait    time.Duration
+	cooldown   time.Duration
+	zone       *time.Location
+	cost       *uint64
+}
+
+func (b *builder) readTuning(m *yamlfile.Map) tuning {
+	t := tuning{
+		algorithm:  yamlfile.Choice(m.Get("algorithm"), limits.Algorithms),
+		charge:     yamlfile.Choice(m.Get("charge"), limits.Charges),
+		multiplier: m.Get("unit_multiplier").Uint(1, maxMultiplier),
+		burst:      m.Get("burst").Uint(1, limits.MaxAmount),
+		maxWait:    readWait(m.Get("max_wait")),
+		cooldown:   readWait(m.Get("cooldown")),
+		zone:       b.zones.read(m.Get("time_zone")),
+	}
+	if cost := m.Get("cost"); cost.Given() {
+		t.cost = new(cost.Uint(0, limits.MaxAmount))
+	}
+	return t
+}
+
+// or returns t with the fields that it does not set taken from other.
+func (t tuning) or(other tuning) tuning {
+	return tuning{
+		algorithm:  cmp.Or(t.algorithm, other.algorithm),
+		charge:     cmp.Or(t.charge, other.charge),
+		multiplier: cmp.Or(t.multiplier, other.multiplier),
+		burst:      cmp.Or(t.burst, other.burst),
+		maxWait:    cmp.Or(t.maxWait, other.maxWait),
+		cooldown:   cmp.Or(t.cooldown, other.cooldown),
+		zone:       cmp.Or(t.zone, other.zone),
+		cost:       cmp.Or(t.cost, other.cost),
+	}
+}
+
+// fitting returns t without what does not apply to the algorithm, or to the unit if there is one.
+func (t tuning) fitting(algorithm limits.Algorithm, unit limits.Unit) tuning {
+	traits := algorithm.Traits()
+	if !traits.Burst {
+		t.burst = 0
+	}
+	if !traits.Holds {
+		t.maxWait = 0
+	}
+	if !traits.Calendar || unit != 0 && !unit.OnCalendar() {
+		t.zone = nil
+	}
+	if traits.NoDebt && t.charge == limits.ChargeAlways {
+		t.charge = ""
+	}
+	return t
+}
+
+// check records an error for each key of m, from which t was read, that does not apply.
+func (t tuning) check(m *yamlfile.Map, algorithm limits.Algorithm, unit limits.Unit) {
+	misfit := func(key, what string, takes func(limits.Traits) bool) {
+		others := slices.DeleteFunc(slices.Clone(limits.Algorithms), func(a limits.Algorithm) bool { return !takes(a.Traits()) })
+		m.Get(key).Errorf("%s does not apply to %s; remove it, or set algorithm: %s",
+			what, algorithm, strings.Join(yamlfile.Names(others), " or "))
+	}
+	fit := t.fitting(algorithm, unit)
+	if fit.burst != t.burst {
+		misfit("burst", "burst", func(t limits.Traits) bool { return t.Burst })
+	}
+	if fit.maxWait != t.maxWait {
+		misfit("max_wait", "max_wait", func(t limits.Traits) bool { return t.Holds })
+	}
+	if fit.charge != t.charge {
+		misfit("charge", "charge: always", func(t limits.Traits) bool { return !t.NoDebt })
+	}
+	switch {
+	case fit.zone == t.zone:
+	case algorithm.Traits().Calendar:
+		m.Get("time_zone").Errorf("time_zone needs a unit of day, week, month or year, not %s", unit)
+	default:
+		misfit("time_zone", "time_zone", func(t limits.Traits) bool { return t.Calendar })
+	}
+}
+
+func (t tuning) applyTo(l *limits.Limit) {
+	l.Algorithm, l.Charge, l.Multiplier, l.Burst = t.algorithm, t.charge, uint32(t.multiplier), t.burst
+	l.MaxWait, l.Cooldown, l.Zone = t.maxWait, t.cooldown, t.zone
+	if t.cost != nil {
+		l.Cost = *t.cost
+	}
+}
+
+func requireMaxWait(m *yamlfile.Map, algorithm limits.Algorithm) {
+	if algorithm.Traits().Holds && m.Lacks("max_wait") {
+		m.Errorf("%s needs max_wait, the longest that a request may be held, such as 500ms", algorithm)
+	}
+}
+
+// readWait reads a duration. One written as 0 is the same as none.
+func readWait(n yamlfile.Node) time.Duration {
+	wait := n.Duration()
+	if wait > limits.MaxPeriod {
+		n.Errorf("%s is longer than %s", n.Name(), longest)
+	}
+	return wait
+}
+
+// zones holds each time zone once, however many limits name it.
+type zones map[string]*time.Location
+
+func (z zones) read(n yamlfile.Node) *time.Location {
+	name := n.Text()
+	if name == "" || z[name] != nil {
+		return z[name]
+	}
+	if strings.EqualFold(name, "Local") || name == "localtime" {
+		n.Errorf("time_zone %s could differ between replicas; name the zone, such as UTC or Europe/Berlin", name)
+		return nil
+	}
+	zone, err := time.LoadLocation(name)
+	if err != nil {
+		n.Errorf("unknown time_zone %.80q; write an IANA name in its own letter case, such as UTC or Europe/Berlin", name)
+		return nil
+	}
+	z[name] = zone
+	return zone
+}

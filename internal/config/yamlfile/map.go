@@ -1,0 +1,150 @@
+package yamlfile
+
+import (
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+
+	"envoy-rls/internal/config/spelling"
+)
+
+// Map is a mapping with its merges applied and each key once.
+type Map struct {
+	Node
+	Fields []Node // in the order written
+
+	meant []string // keys that an error has already offered as a fix
+}
+
+// Map reads a mapping.
+//
+// As in yaml.v2, whatever comes later wins, even a merge (<<) over a key before it, and two mappings under one key are
+// combined.
+func (n Node) Map() *Map { return n.readMap(true) }
+
+func (n Node) readMap(combine bool) *Map {
+	m := &Map{Node: n}
+	if n.is(yaml.MappingNode, "a mapping (key: value)") {
+		m.Fields = make([]Node, 0, len(n.value.Content)/2)
+		b := mapBuilder{Map: m, combine: combine, index: map[string]int{}}
+		b.addPairs(n.value)
+	}
+	return m
+}
+
+// Get returns the value of a key, which may have been left out.
+func (m *Map) Get(key string) Node {
+	for _, field := range m.Fields {
+		if field.name == key {
+			return field
+		}
+	}
+	return m.from.node(key, m.line, nil)
+}
+
+// Require is [Map.Get] for a key that must be there and not empty.
+func (m *Map) Require(key string) Node {
+	field := m.Get(key)
+	switch {
+	case m.Lacks(key) && !field.Written():
+		m.Errorf("%s has no %q", m.name, key)
+	case m.Lacks(key), field.Given() && field.value.Kind == yaml.ScalarNode && field.value.Value == "":
+		field.Errorf("%s is empty", key)
+		field.value = nil
+	}
+	return field
+}
+
+// Lacks reports whether a key is not given, and no error about the mapping or a misspelling already says why.
+func (m *Map) Lacks(key string) bool {
+	return m.IsMap() && !m.Get(key).Given() && !slices.Contains(m.meant, key)
+}
+
+// Allow records an error for each key but these.
+func (m *Map) Allow(keys ...string) {
+	for _, field := range m.Fields {
+		if !slices.Contains(keys, field.name) {
+			m.Reject(field, keys)
+		}
+	}
+}
+
+// Reject records that a field is unknown, with the one of keys that was probably meant.
+func (m *Map) Reject(field Node, keys []string) {
+	if meant, ok := spelling.Closest(field.name, keys); ok {
+		m.meant = append(m.meant, meant)
+	}
+	field.Errorf("unknown key %.80q; %s", field.name, spelling.Hint(field.name, keys))
+}
+
+type mapBuilder struct {
+	*Map
+	combine bool
+	index   map[string]int // into Fields
+}
+
+func (b *mapBuilder) addPairs(mapping *yaml.Node) {
+	written := map[string]int{} // lines of the keys in this very mapping
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		key, value := pair[0], pair[1]
+		if key.Tag == "!!merge" {
+			if key.Line > 0 && len(written) > 0 {
+				b.warnOfLateMerge(key, value, written)
+			}
+			b.merge(b.from.node("a merge (<<)", key.Line, value))
+			continue
+		}
+		field := b.from.node(b.from.node("a key", key.Line, key).Text(), key.Line, value)
+		if line, repeated := written[field.name]; repeated {
+			field.Warnf("%.80q is also set at line %d, and the later one wins; is a \"- \" missing?", field.name, b.from.offset+line)
+		}
+		written[field.name] = key.Line
+		b.set(field)
+	}
+}
+
+// warnOfLateMerge points out where yaml.v2 departs from YAML, in which a mapping's own keys always win.
+func (b *mapBuilder) warnOfLateMerge(key, value *yaml.Node, written map[string]int) {
+	for _, source := range mergeSources(unalias(value)) {
+		for pair := range slices.Chunk(source.Content, 2) {
+			if _, own := written[pair[0].Value]; own {
+				b.from.node("", key.Line, key).Warnf("this merge replaces the %.80q above it; put << first to keep that", pair[0].Value)
+			}
+		}
+	}
+}
+
+func (b *mapBuilder) merge(n Node) {
+	for _, source := range slices.Backward(mergeSources(n.value)) { // The first of a list wins.
+		if source.Kind == yaml.MappingNode {
+			b.addPairs(source)
+		} else {
+			n.mustBe("a mapping or a list of mappings")
+		}
+	}
+}
+
+func mergeSources(value *yaml.Node) []*yaml.Node {
+	if value.Kind != yaml.SequenceNode {
+		return []*yaml.Node{value}
+	}
+	sources := make([]*yaml.Node, len(value.Content))
+	for i, item := range value.Content {
+		sources[i] = unalias(item)
+	}
+	return sources
+}
+
+func (b *mapBuilder) set(field Node) {
+	i, present := b.index[field.name]
+	if !present {
+		b.index[field.name] = len(b.Fields)
+		b.Fields = append(b.Fields, field)
+		return
+	}
+	if earlier := b.Fields[i]; b.combine && earlier.IsMap() && field.IsMap() {
+		merge := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!merge"}
+		field.value = &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{merge, earlier.value, merge, field.value}}
+	}
+	b.Fields[i] = field
+}

@@ -1,0 +1,179 @@
+// Package yamlfile reads YAML that people write, and collects all that is wrong with it, each at its file and line.
+//
+// A method that meets the wrong kind of value records an error and returns the zero value, so callers read on without
+// checking. Scalars, repeated keys and merges mean what they mean to gopkg.in/yaml.v2, with which envoyproxy/ratelimit
+// reads its rules. The package knows no keys of any format.
+package yamlfile
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"envoy-rls/internal/limits"
+)
+
+// The bounds on a file.
+const (
+	MaxSize  = 16 << 20 // bytes, both as written and with its aliases written out
+	MaxDepth = 200      // of lists and mappings within each other
+
+	maxListed = 200 // problems of each severity
+)
+
+// File is YAML text and where it came from.
+type File struct {
+	Name       string
+	Data       []byte
+	LineOffset int // the lines before Data, if it is embedded in another file
+}
+
+// Reader reads any number of files and gathers their problems. The zero Reader is ready for use.
+type Reader struct {
+	problems Problems
+	listed   map[Problem]bool
+	counts   map[Severity]int
+}
+
+// Errorf records an error.
+func (r *Reader) Errorf(at limits.Source, format string, args ...any) {
+	r.Add(Problem{at, Error, fmt.Sprintf(format, args...)})
+}
+
+// Warnf records a warning.
+func (r *Reader) Warnf(at limits.Source, format string, args ...any) {
+	r.Add(Problem{at, Warning, fmt.Sprintf(format, args...)})
+}
+
+// Add records a problem, once however many aliases lead to it.
+func (r *Reader) Add(p Problem) {
+	if r.listed == nil {
+		r.listed, r.counts = map[Problem]bool{}, map[Severity]int{}
+	}
+	if r.listed[p] || r.counts[p.Severity] > maxListed {
+		return
+	}
+	if r.counts[p.Severity]++; r.counts[p.Severity] > maxListed {
+		p.Message = fmt.Sprintf("only the first %d %ss are listed", maxListed, p.Severity)
+	}
+	r.listed[p] = true
+	r.problems = append(r.problems, p)
+}
+
+// Failed reports whether any error has been recorded.
+func (r *Reader) Failed() bool { return r.counts[Error] > 0 }
+
+// Problems returns what has been recorded, by file and line.
+func (r *Reader) Problems() Problems {
+	return slices.SortedStableFunc(slices.Values(r.problems), func(a, b Problem) int {
+		return cmp.Or(cmp.Compare(a.Source.File, b.Source.File), cmp.Compare(a.Source.Line, b.Source.Line))
+	})
+}
+
+// Documents returns the documents of a file that are not empty. A file with none is an error.
+func (r *Reader) Documents(file File) []Node {
+	from := &origin{reader: r, name: file.Name, offset: file.LineOffset}
+	if len(file.Data) > MaxSize {
+		r.Errorf(from.source(0), "the file is larger than %d MiB; split it", MaxSize>>20)
+		return nil
+	}
+	var documents []Node
+	var size extent
+	for decoder := yaml.NewDecoder(bytes.NewReader(file.Data)); ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			line, message := explainSyntax(err)
+			r.Errorf(from.source(line), "not valid YAML: %s", message)
+			return documents
+		}
+		root := document.Content[0]
+		if at, err := size.add(root, 0); err != nil {
+			r.Errorf(from.source(at.Line), "%v", err)
+			return documents
+		}
+		if node := from.node("the document", root.Line, root); node.Given() {
+			documents = append(documents, node)
+		}
+	}
+	if len(documents) == 0 {
+		r.Errorf(from.source(0), "the file is empty")
+	}
+	return documents
+}
+
+// Tree returns a document that was built in memory. It must hold no aliases.
+func (r *Reader) Tree(name string, root *yaml.Node) Node {
+	from := &origin{reader: r, name: name}
+	return from.node("the document", 0, root)
+}
+
+// origin is the file that a node is in.
+type origin struct {
+	reader *Reader
+	name   string
+	offset int
+}
+
+func (o *origin) source(line int) limits.Source {
+	return limits.Source{File: o.name, Line: o.offset + line}
+}
+
+// extent is the size that a file would have with its aliases written out.
+type extent int
+
+// add counts a node, and returns the place at which the file passes a bound.
+func (e *extent) add(n *yaml.Node, depth int) (*yaml.Node, error) {
+	if n.Kind == yaml.AliasNode {
+		_, err := e.add(n.Alias, depth)
+		return n, err
+	}
+	if depth > MaxDepth {
+		return n, fmt.Errorf("nested more than %d levels deep, or an anchor contains its own alias", MaxDepth)
+	}
+	if *e += extent(len(n.Value) + 1); *e > MaxSize {
+		return n, fmt.Errorf("aliases make the file larger than %d MiB", MaxSize>>20)
+	}
+	for _, child := range n.Content {
+		if at, err := e.add(child, depth+1); err != nil {
+			return at, err
+		}
+	}
+	return nil, nil
+}
+
+var syntaxError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+
+// syntaxFixes pairs words of the YAML library's messages with their usual cause.
+var syntaxFixes = [][2]string{
+	{"tab character", "indent with spaces"},
+	{"cannot start any token", "indent with spaces, and quote a value that starts with @, % or `"},
+	{"expected alphabetic or numeric", "quote a value that starts with * or &"},
+	{"unknown anchor", "quote a value that starts with *"},
+	{"unknown escape", "put a regex in single quotes"},
+	{"mapping values are not allowed", "check the indentation, and quote a value that holds a colon"},
+	{"did not find expected key", "check the indentation from here on"},
+	{"expected '-' indicator", "check the indentation from here on"},
+	{"UTF-8", "save the file as UTF-8"},
+	{"control characters", "save the file as UTF-8"},
+}
+
+func explainSyntax(err error) (line int, message string) {
+	parts := syntaxError.FindStringSubmatch(err.Error())
+	line, _ = strconv.Atoi(parts[1]) // Some messages have no line.
+	for _, fix := range syntaxFixes {
+		if strings.Contains(parts[2], fix[0]) {
+			return line, parts[2] + "; " + fix[1]
+		}
+	}
+	return line, parts[2]
+}
