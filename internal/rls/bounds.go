@@ -1,0 +1,59 @@
+package rls
+
+import (
+	"fmt"
+	"time"
+
+	"google.golang.org/grpc/codes"
+
+	"envoy-rls/internal/limits"
+)
+
+// The bounds on input, which docs/security.md states. [limits.MaxDescriptors] is another.
+const (
+	MaxMessageBytes = 8 << 20
+	MaxEntries      = 8192 // in all of a call's descriptors
+	MaxJSONBytes    = 1 << 20
+	MaxStreams      = 1024 // calls in flight on one connection
+
+	maxHeaderBytes = 64 << 10 // of a call's gRPC metadata
+
+	// A message of up to smallMessage bytes fits in its stream's flow-control window, and so is in memory whether or
+	// not it is read. Larger ones, from all connections, share largeMessageBudget.
+	smallMessage       = 64 << 10
+	largeMessageBudget = 4 * MaxMessageBytes
+	longestWaitForRoom = 5 * time.Second
+
+	pooledMessage = 4 << 10 // the memory of a larger exchange is not kept for the next
+)
+
+// rejection is why a call does not reach the limiter.
+type rejection struct {
+	reason  string // for Options.Rejected
+	code    codes.Code
+	message string
+}
+
+func (r *rejection) Error() string { return r.message }
+
+// reasonTooLarge is answered OVER_LIMIT and not with an error. Envoy lets a request through after an error, so a
+// client who could make the call large enough would switch every limit off.
+const reasonTooLarge = "too_large"
+
+func tooLarge(format string, bound int) error {
+	return &rejection{reason: reasonTooLarge, message: fmt.Sprintf(format, bound)}
+}
+
+var (
+	errMessageSize = tooLarge("a call may have %d bytes", MaxMessageBytes)
+	errNoRoom      = tooLarge("large calls in flight may have %d bytes together", largeMessageBudget)
+	errDescriptors = tooLarge("a call may have %d descriptors", limits.MaxDescriptors)
+	errEntries     = tooLarge("a call may have %d entries", MaxEntries)
+
+	errMalformed     = &rejection{"malformed", codes.InvalidArgument, "the message is not a RateLimitRequest"}
+	errCompressed    = &rejection{"malformed", codes.Unimplemented, "compressed requests are not supported"}
+	errNoDomain      = &rejection{"no_domain", codes.InvalidArgument, "the call has no domain"}
+	errNoDescriptors = &rejection{"no_descriptors", codes.InvalidArgument, "the call has no descriptors"}
+	errNoRules       = &rejection{"no_rules", codes.Unavailable, "no rules have been loaded yet"}
+	errPanic         = &rejection{"panic", codes.Internal, "internal error; see the service's log"}
+)
