@@ -31,6 +31,8 @@ type Options struct {
 	MergeDomains bool            // a domain may be spread over several documents
 	Overlay      string          // path of an overlay file, if any
 
+	CalendarMonths bool // a fixed window of a month follows UTC's calendar unless it has a time zone
+
 	IgnoreDotFiles bool // skip a folder's entries whose names start with a dot
 
 	// Prefix, if set, selects from a folder as envoyproxy/ratelimit does with RUNTIME_APPDIRECTORY: "config" takes the

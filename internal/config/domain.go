@@ -1,7 +1,6 @@
 package config
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -51,7 +50,7 @@ func (b *builder) result() Result {
 	result := Result{Problems: b.Problems(), Time: time.Now()}
 	if !b.Failed() {
 		var domains []*limits.Domain
-		for d := range maps.Values(b.domains) {
+		for _, d := range b.domains {
 			domains = append(domains, d.Domain)
 		}
 		result.Rules = limits.NewRuleSet(domains...)

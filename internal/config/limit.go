@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"envoy-rls/internal/config/spelling"
 	"envoy-rls/internal/config/yamlfile"
@@ -28,22 +29,23 @@ func (b *builder) readLimit(m *yamlfile.Map, s scope) *limits.Limit {
 	if m.Get("algorithm").Given() && own.algorithm == 0 {
 		return l // It is misspelt, so what applies to it is unknown.
 	}
+	if b.options.CalendarMonths && l.Unit == limits.Month {
+		added.zone = cmp.Or(added.zone, time.UTC)
+	}
 	algorithm := cmp.Or(own.algorithm, added.algorithm, s.settings.Algorithm, limits.DefaultAlgorithm)
 	own.check(m, algorithm, l.Unit)
-	own.or(added.fitting(algorithm, l.Unit)).applyTo(l)
+	all := own.or(added.fitting(algorithm, l.Unit))
+	all.requireMaxWait(m, algorithm)
+	all.applyTo(l)
 	checkBounds(m, l, algorithm)
 	return l
 }
 
 // checkBounds checks a limit as it is with the overlay applied.
 func checkBounds(m *yamlfile.Map, l *limits.Limit, algorithm limits.Algorithm) {
-	traits := algorithm.Traits()
-	if l.Amount > traits.MaxAmount {
+	if most := algorithm.Traits().MaxAmount; l.Amount > most {
 		m.Get("requests_per_unit").Errorf("%s counts at most %d in a period; for %d use %s",
-			algorithm, traits.MaxAmount, l.Amount, limits.SlidingCounter)
-	}
-	if l.MaxWait == 0 {
-		requireMaxWait(m, algorithm)
+			algorithm, most, l.Amount, limits.SlidingCounter)
 	}
 	if l.Unit != 0 && uint64(l.Multiplier) > uint64(limits.MaxPeriod/l.Unit.Length()) {
 		m.Get("unit_multiplier").Errorf("%d %ss is longer than the longest period, %s", l.Multiplier, l.Unit, longest)

@@ -49,7 +49,7 @@ func (b *builder) readOverlayEntry(m *yamlfile.Map) overlayEntry {
 	}
 	if algorithm := e.tuning.algorithm; algorithm != 0 {
 		e.tuning.check(m, algorithm, e.unit)
-		requireMaxWait(m, algorithm)
+		e.tuning.requireMaxWait(m, algorithm)
 	}
 	if e.unit == 0 {
 		e.settings = readSettings(m)

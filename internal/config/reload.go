@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -30,14 +31,16 @@ type Reloader struct {
 	options Options
 	report  func(Result)
 
-	mu     sync.Mutex
-	loaded stamp           // of the files at the last attempt, good or bad
-	good   *limits.RuleSet // the rules in force
-	pushed []Document      // their source, if there is no path
+	mu       sync.Mutex
+	loaded   stamp           // of the files at the last attempt, good or bad
+	good     *limits.RuleSet // the rules in force
+	pushed   []Document      // the latest, good or bad; nil before the first
+	problems Problems        // of the last attempt
 }
 
 // NewReloader returns a reloader of the file or folder at path or, if that is empty, of the rules given to
-// [Reloader.Push]. report is told of every attempt, one at a time and in order. A result without rules means that the
+// [Reloader.Push]. report is told of every attempt, one at a time and in order, and must not call the reloader.
+// A result without rules means that the
 // last ones stay in force.
 func NewReloader(path string, options Options, report func(Result)) *Reloader {
 	return &Reloader{path: path, options: options, report: report}
@@ -51,13 +54,15 @@ func (r *Reloader) Reload() error {
 	return r.conclude(r.load())
 }
 
-// Push makes an attempt with new documents, and keeps them if they are good.
+// Push makes an attempt with new documents. Control planes send rejected rules again and again, so a failure just like
+// the last is returned but not reported.
 func (r *Reloader) Push(documents []Document) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	result := build(documents, r.options)
-	if result.Rules != nil {
-		r.pushed = append([]Document{}, documents...) // Not nil, even if there are none.
+	r.pushed = append([]Document{}, documents...) // Not nil, even if there are none.
+	result := r.load()
+	if result.Rules == nil && slices.Equal(result.Problems, r.problems) {
+		return result.Err()
 	}
 	return r.conclude(result)
 }
@@ -114,6 +119,7 @@ func build(documents []Document, options Options) Result {
 }
 
 func (r *Reloader) conclude(result Result) error {
+	r.problems = result.Problems
 	if result.Rules != nil {
 		if r.path == "" && r.pushed == nil {
 			return nil // The overlay is sound, but an empty rule set would pass for the first rules.

@@ -22,8 +22,8 @@ type tuning struct {
 	charge     limits.Charge
 	multiplier uint64
 	burst      uint64
-	maxWait    time.Duration
-	cooldown   time.Duration
+	maxWait    *time.Duration
+	cooldown   *time.Duration
 	zone       *time.Location
 	cost       *uint64
 }
@@ -65,7 +65,7 @@ func (t tuning) fitting(algorithm limits.Algorithm, unit limits.Unit) tuning {
 		t.burst = 0
 	}
 	if !traits.Holds {
-		t.maxWait = 0
+		t.maxWait = nil
 	}
 	if !traits.Calendar || unit != 0 && !unit.OnCalendar() {
 		t.zone = nil
@@ -104,25 +104,26 @@ func (t tuning) check(m *yamlfile.Map, algorithm limits.Algorithm, unit limits.U
 
 func (t tuning) applyTo(l *limits.Limit) {
 	l.Algorithm, l.Charge, l.Multiplier, l.Burst = t.algorithm, t.charge, uint32(t.multiplier), t.burst
-	l.MaxWait, l.Cooldown, l.Zone = t.maxWait, t.cooldown, t.zone
-	if t.cost != nil {
-		l.Cost = *t.cost
-	}
+	l.MaxWait, l.Cooldown, l.Zone, l.Cost = valueOr(t.maxWait, 0), valueOr(t.cooldown, 0), t.zone, valueOr(t.cost, 1)
 }
 
-func requireMaxWait(m *yamlfile.Map, algorithm limits.Algorithm) {
-	if algorithm.Traits().Holds && m.Lacks("max_wait") {
+func valueOr[T any](value *T, unset T) T { return *cmp.Or(value, &unset) }
+
+func (t tuning) requireMaxWait(m *yamlfile.Map, algorithm limits.Algorithm) {
+	if algorithm.Traits().Holds && t.maxWait == nil && m.Lacks("max_wait") {
 		m.Errorf("%s needs max_wait, the longest that a request may be held, such as 500ms", algorithm)
 	}
 }
 
-// readWait reads a duration. One written as 0 is the same as none.
-func readWait(n yamlfile.Node) time.Duration {
+func readWait(n yamlfile.Node) *time.Duration {
+	if !n.Given() {
+		return nil
+	}
 	wait := n.Duration()
 	if wait > limits.MaxPeriod {
 		n.Errorf("%s is longer than %s", n.Name(), longest)
 	}
-	return wait
+	return &wait
 }
 
 // zones holds each time zone once, however many limits name it.

@@ -32,6 +32,9 @@ const (
 
 	// pingInterval finds a server that vanished without a word. By default gRPC servers hang up on more frequent pings.
 	pingInterval = 5*time.Minute + 10*time.Second
+
+	// nackInterval spaces out NACKs, since go-control-plane answers each at once with the same rules.
+	nackInterval = time.Second
 )
 
 // Options say where the control plane is and who is calling.
@@ -101,11 +104,19 @@ func (c *Client) Run(ctx context.Context) {
 		wait := c.options.Backoff.wait(failures)
 		c.options.Logger.Warn("no stream from the xDS server",
 			zap.String("server", c.options.Server), zap.Duration("retry_in", wait), zap.Error(err))
-		select {
-		case <-ctx.Done():
+		if !sleep(ctx, wait) {
 			return
-		case <-time.After(wait):
 		}
+	}
+}
+
+// sleep reports whether the time passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
 	}
 }
 
@@ -136,7 +147,10 @@ func (c *Client) follow(ctx context.Context) (heard bool, err error) {
 		if err != nil {
 			return heard, err
 		}
-		request = c.answer(response)
+		nacked := request.GetErrorDetail() != nil
+		if request = c.answer(response); nacked && request.GetErrorDetail() != nil {
+			sleep(ctx, nackInterval)
+		}
 	}
 }
 

@@ -88,7 +88,7 @@ func (b *mapBuilder) addPairs(mapping *yaml.Node) {
 	for pair := range slices.Chunk(mapping.Content, 2) {
 		key, value := pair[0], pair[1]
 		if key.Tag == "!!merge" {
-			if key.Line > 0 && len(written) > 0 {
+			if len(written) > 0 {
 				b.warnOfLateMerge(key, value, written)
 			}
 			b.merge(b.from.node("a merge (<<)", key.Line, value))
@@ -143,8 +143,19 @@ func (b *mapBuilder) set(field Node) {
 		return
 	}
 	if earlier := b.Fields[i]; b.combine && earlier.IsMap() && field.IsMap() {
-		merge := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!merge"}
-		field.value = &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{merge, earlier.value, merge, field.value}}
+		field.value = combined(earlier.value, field.value)
 	}
 	b.Fields[i] = field
+}
+
+// combining is the key of the merges that [combined] makes.
+var combining = &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!merge"}
+
+// combined returns a mapping that merges two. It stays flat however often a key is repeated.
+func combined(earlier, later *yaml.Node) *yaml.Node {
+	merges := earlier.Content
+	if len(merges) == 0 || merges[0] != combining {
+		merges = []*yaml.Node{combining, earlier}
+	}
+	return &yaml.Node{Kind: yaml.MappingNode, Content: append(merges, combining, later)}
 }

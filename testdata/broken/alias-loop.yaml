@@ -1,0 +1,4 @@
+domain: shop
+descriptors: &self
+  - key: a
+    descriptors: *self

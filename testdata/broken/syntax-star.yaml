@@ -1,0 +1,4 @@
+domain: shop
+descriptors:
+  - key: path
+    value: *

@@ -1,0 +1,3 @@
+domain: shop
+descriptors:
+	- key: user
