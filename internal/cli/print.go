@@ -2,7 +2,10 @@ package cli
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
+	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 )
@@ -30,4 +33,25 @@ func (p *printer) print(answer any, text func(w io.Writer)) error {
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(answer)
+}
+
+// answer is print for a command whose answer can be negative.
+func (p *printer) answer(positive bool, answer any, text func(w io.Writer)) error {
+	if err := p.print(answer, text); err != nil || positive {
+		return err
+	}
+	return errNegative
+}
+
+// printLine writes one line, in which whatever a terminal would act on is escaped.
+func printLine(w io.Writer, format string, args ...any) {
+	var line strings.Builder
+	for _, r := range fmt.Sprintf(format, args...) {
+		if strconv.IsPrint(r) {
+			line.WriteRune(r)
+		} else {
+			line.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	fmt.Fprintln(w, line.String())
 }

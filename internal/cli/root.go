@@ -70,6 +70,9 @@ func newRoot(p Process) *cobra.Command {
 	root.SetOut(p.Stdout)
 	root.SetErr(p.Stderr)
 	root.AddCommand(
+		newCheckCommand(p),
+		newExplainCommand(p),
+		newTestCommand(p),
 		newVersionCommand(),
 	)
 	return root

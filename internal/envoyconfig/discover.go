@@ -2,7 +2,6 @@ package envoyconfig
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 )
@@ -103,7 +102,7 @@ func (r *reader) duration(n node) time.Duration {
 	text := cmp.Or(n.text(), cmp.Or(n.get("seconds").text(), "0")+"s"+cmp.Or(n.get("nanos").text(), "0")+"ns")
 	d, err := time.ParseDuration(text)
 	if err != nil {
-		r.errs = append(r.errs, fmt.Errorf("%s: the timeout %q is no duration, such as 0.1s", n.source(), text))
+		r.Errorf(n.source(), "timeout must be a duration such as 0.1s, not %q", text)
 	}
 	return d
 }

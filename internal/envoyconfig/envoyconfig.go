@@ -8,13 +8,13 @@ package envoyconfig
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"time"
 
 	"go.yaml.in/yaml/v3"
 
+	"envoy-rls/internal/config/yamlfile"
 	"envoy-rls/internal/explain"
 	"envoy-rls/internal/limits"
 )
@@ -57,32 +57,42 @@ type Send struct {
 	Domain Domain
 }
 
-// File is a YAML or JSON file of one or more documents.
-type File struct {
-	Name string
-	Data []byte
-}
-
-// Read reads files as one configuration, so a filter may be in one and its routes in another.
-func Read(files ...File) (*Config, error) {
+// Read reads YAML or JSON files as one configuration, so a filter may be in one and its routes in another. It returns
+// either the configuration or errors.
+func Read(files ...yamlfile.File) (*Config, yamlfile.Problems) {
 	r := &reader{descriptors: map[*yaml.Node]*Descriptor{}, filters: map[*yaml.Node]*Filter{}}
 	for _, file := range files {
-		for decoder := yaml.NewDecoder(bytes.NewReader(file.Data)); ; {
-			var document yaml.Node
-			if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-				break
-			} else if err != nil {
-				return nil, fmt.Errorf("%s: %w", file.Name, err)
-			}
-			r.discover(node{&document, file.Name}, scope{})
-		}
+		r.readFile(file)
 	}
 	r.connect()
-	return &r.config, errors.Join(r.errs...)
+	if len(files) > 0 && len(r.config.Filters) == 0 && !r.Failed() {
+		r.Errorf(limits.Source{File: files[0].Name}, "no rate limit filter (%s) is configured, so Envoy never asks; "+
+			"if it is in another file, give that too", httpFilterType)
+	}
+	if r.Failed() {
+		return nil, r.Problems()
+	}
+	return &r.config, nil
+}
+
+// readFile does not go through yamlfile, whose bound on size a mesh's config dump can pass.
+func (r *reader) readFile(file yamlfile.File) {
+	for decoder := yaml.NewDecoder(bytes.NewReader(file.Data)); ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); err != nil {
+			if !errors.Is(err, io.EOF) {
+				r.Errorf(limits.Source{File: file.Name}, "%v", err)
+			}
+			return
+		}
+		r.discover(node{&document, file.Name}, scope{})
+	}
 }
 
 // reader gathers the parts of a configuration, and then connects them.
 type reader struct {
+	yamlfile.Reader // for the problems
+
 	managers     []node       // HTTP connection managers that name their routes
 	routeConfigs []node       // outside any manager
 	looseFilters []httpFilter // outside any such manager: from Istio's patches, or discovered by name
@@ -92,7 +102,6 @@ type reader struct {
 	config      Config
 	filters     map[*yaml.Node]*Filter
 	descriptors map[*yaml.Node]*Descriptor
-	errs        []error
 }
 
 func (d *Descriptor) sendBy(send Send) {

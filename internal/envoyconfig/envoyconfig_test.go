@@ -8,16 +8,18 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"envoy-rls/internal/config/yamlfile"
 )
 
 func read(t *testing.T, texts ...string) *Config {
 	t.Helper()
-	var files []File
+	var files []yamlfile.File
 	for _, text := range texts {
-		files = append(files, File{"envoy.yaml", []byte(text)})
+		files = append(files, yamlfile.File{Name: "envoy.yaml", Data: []byte(text)})
 	}
-	config, err := Read(files...)
-	require.NoError(t, err)
+	config, problems := Read(files...)
+	require.Empty(t, problems)
 	return config
 }
 
@@ -107,8 +109,18 @@ func TestTimeouts(t *testing.T) {
 	} {
 		assert.Equal(t, want, read(t, `{name: f, typed_config: {`+filterType+`, `+field+`}}`).Filters[0].Timeout, field)
 	}
-	_, err := Read(File{"e.yaml", []byte(`{name: f, typed_config: {` + filterType + `, timeout: soon}}`)})
-	assert.ErrorContains(t, err, `e.yaml:1: the timeout "soon"`)
+}
+
+func TestErrors(t *testing.T) {
+	for text, want := range map[string]string{
+		`{name: f, typed_config: {` + filterType + `, timeout: soon}}`: `e.yaml:1: error: timeout must be a duration such as 0.1s, not "soon"`,
+		"a: b\n c: d":          "e.yaml: error: yaml: line 2",
+		"static_resources: {}": "e.yaml: error: no rate limit filter",
+	} {
+		config, problems := Read(yamlfile.File{Name: "e.yaml", Data: []byte(text)})
+		assert.Nil(t, config)
+		assert.Contains(t, problems.String(), want)
+	}
 }
 
 func TestActionsThatCannotBeForetold(t *testing.T) {
@@ -127,8 +139,8 @@ func FuzzRead(f *testing.F) {
 	f.Add(`{name: f, typed_config: {"@type": a.TypedStruct, type_url: ` + httpFilterType + `}}`)
 	f.Add(envoyFilter("a", "b", "{applyTo: VIRTUAL_HOST}, 1, [], null"))
 	f.Fuzz(func(t *testing.T, text string) {
-		config, err := Read(File{"envoy.yaml", []byte(text)})
-		if err != nil {
+		config, _ := Read(yamlfile.File{Name: "envoy.yaml", Data: []byte(text)})
+		if config == nil {
 			return
 		}
 		for _, d := range config.Descriptors {

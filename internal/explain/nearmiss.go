@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"envoy-rls/internal/config/spelling"
 	"envoy-rls/internal/limits"
 )
 
@@ -46,7 +47,7 @@ func UnknownDomain(rules *limits.RuleSet, domain string) Hint {
 		names = append(names, d.Name)
 	}
 	text := fmt.Sprintf("there are no rules for the domain %q", domain)
-	if name, ok := closest(domain, names); ok {
+	if name, ok := spelling.Closest(domain, names); ok {
 		text += fmt.Sprintf("; did you mean %q?", name)
 	} else if len(names) > 0 {
 		text += "; there are for " + List(names, ", ")

@@ -6,8 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
-
+	"envoy-rls/internal/config/spelling"
 	"envoy-rls/internal/limits"
 )
 
@@ -37,7 +36,7 @@ func keySlip(p Part, r *limits.Rule) (kind Kind, why string, near bool) {
 	case strings.EqualFold(p.Key, r.Key):
 		return LetterCase, fmt.Sprintf("the key %q differs from %q in letter case", p.Key, r.Key), true
 	}
-	_, near = closest(p.Key, []string{r.Key})
+	_, near = spelling.Closest(p.Key, []string{r.Key})
 	return Spelling, fmt.Sprintf("its key is spelt %q, not %q", r.Key, p.Key), near
 }
 
@@ -51,7 +50,7 @@ func valueSlip(p Part, r *limits.Rule) (kind Kind, why string, near bool) {
 	case Takes(caseless(r), strings.ToLower(p.Value)):
 		return LetterCase, fmt.Sprintf("the value %q differs in letter case", p.Value), true
 	}
-	value, near := closest(p.Value, r.Values)
+	value, near := spelling.Closest(p.Value, r.Values)
 	return Spelling, fmt.Sprintf("its value is spelt %q, not %q", value, p.Value), near
 }
 
@@ -66,14 +65,4 @@ func caseless(r *limits.Rule) *limits.Rule {
 		folded.Regex = cmp.Or(regex, r.Regex)
 	}
 	return folded
-}
-
-func closest(word string, choices []string) (best string, ok bool) {
-	least := min(len(word)/3+1, 3) + 1
-	for _, choice := range choices {
-		if d := levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(choice)); d < least {
-			best, least, ok = choice, d, true
-		}
-	}
-	return best, ok
 }

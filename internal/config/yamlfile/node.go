@@ -61,6 +61,9 @@ func (n Node) IsList() bool { return n.Given() && n.value.Kind == yaml.SequenceN
 // IsMap reports whether the node is a mapping.
 func (n Node) IsMap() bool { return n.Given() && n.value.Kind == yaml.MappingNode }
 
+// IsBlock reports whether the node is text after a "|", whose lines are those of the file.
+func (n Node) IsBlock() bool { return n.Given() && n.value.Style&yaml.LiteralStyle != 0 }
+
 // is reports whether the node is given and of this kind. Another kind is an error.
 func (n Node) is(kind yaml.Kind, want string) bool {
 	if n.Given() && n.value.Kind != kind {

@@ -1,0 +1,78 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+
+	"envoy-rls/internal/explain"
+	"envoy-rls/internal/limits"
+)
+
+// cooldown finds a lockout that one client can start for all.
+func (r *report) cooldown(d *limits.Domain, l *limits.Limit) {
+	if l.Cooldown == 0 {
+		return
+	}
+	for _, rule := range l.Rule.Chain() {
+		if !l.CountsBy(rule.Key) || rule.Shared {
+			continue
+		}
+		// A listed value beside a rule for all others is likely one client's.
+		singlesOut := slices.ContainsFunc(explain.Below(d, rule.Parent), func(s *limits.Rule) bool { return s.Key == rule.Key && s.Bare() })
+		if !exact(rule) || singlesOut {
+			return
+		}
+	}
+	r.Warnf(l.Source, "%s has a cooldown on a counter that clients share, so one of them can lock out all the others; "+
+		"count it for each client, or drop the cooldown", l.Label())
+}
+
+// sharedCounters finds limits that count together and disagree, or that look as if they count together and do not.
+func (r *report) sharedCounters(all []*limits.Limit) {
+	firstOnCounter := map[limits.Counter]*limits.Limit{}
+	firstOfName := map[string]*limits.Limit{}
+	for _, l := range all {
+		if l.Unlimited {
+			continue
+		}
+		counter := typicalCounter(l)
+		if first := firstOnCounter[counter]; first == nil {
+			firstOnCounter[counter] = l
+		} else if budget(l) != budget(first) && !tiers(l, first) && (l.CountBy != nil || first.CountBy != nil) {
+			r.Warnf(l.Source, "%s (%s) shares its counter with %s (%s, %s), so each is used up by the other's calls; "+
+				"give them one amount, or count them by different entries", l.Label(), budget(l), first.Label(), budget(first), first.Source)
+		}
+		if l.Name == "" || l.CountBy == nil {
+			continue
+		}
+		name := fmt.Sprintf("%q %q", l.Name, l.CountBy)
+		if first := firstOfName[name]; first == nil {
+			firstOfName[name] = l
+		} else if l.Algorithm != first.Algorithm || l.Period() != first.Period() || l.Zone.String() != first.Zone.String() {
+			r.Warnf(l.Source, "%s has the name and count_by of the limit at %s, but not its counter; "+
+				"to share one they need the same algorithm, period and time_zone", l.Name, first.Source)
+		}
+	}
+}
+
+// typicalCounter is the same for limits whose counted entries are selected alike, and whose counters are then the same.
+func typicalCounter(l *limits.Limit) limits.Counter {
+	var entries []limits.Entry
+	for _, rule := range l.Rule.Chain() {
+		entries = append(entries, limits.Entry{Key: rule.Key, Value: rule.Selector()})
+	}
+	return l.Counter("", entries)
+}
+
+func budget(l *limits.Limit) string {
+	if l.Algorithm.Traits().Burst && l.Capacity() != l.Amount {
+		return fmt.Sprintf("%s, burst %d", l.Rate, l.Capacity())
+	}
+	return l.Rate.String()
+}
+
+// tiers reports whether two limits are alternatives for one descriptor, as plans are. Those share a counter so that
+// usage follows a client from one to the other, and their amounts are meant to differ.
+func tiers(a, b *limits.Limit) bool {
+	return a.Cost == b.Cost && slices.EqualFunc(a.Rule.Chain(), b.Rule.Chain(), func(x, y *limits.Rule) bool { return x.Key == y.Key })
+}

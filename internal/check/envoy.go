@@ -1,0 +1,134 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"envoy-rls/internal/config"
+	"envoy-rls/internal/envoyconfig"
+	"envoy-rls/internal/explain"
+	"envoy-rls/internal/limits"
+)
+
+// Envoy compares rules with what Envoy sends. What Envoy sends in vain is an error. A rule that it sends nothing to is
+// a warning, since another Envoy may.
+func Envoy(rules *limits.RuleSet, envoy *envoyconfig.Config) config.Problems {
+	c := comparison{rules: rules, sent: map[*limits.Domain][]*envoyconfig.Descriptor{}, reached: map[*limits.Rule]bool{}, busy: map[*envoyconfig.Filter]bool{}}
+	for _, d := range envoy.Descriptors {
+		c.descriptor(d)
+	}
+	for _, f := range envoy.Filters {
+		if !c.busy[f] {
+			c.domain(f.Domain)
+			c.Warnf(f.Source, "this filter sends no descriptors: no rate_limits apply to it; "+
+				"if its routes are elsewhere, add that file or a config dump with --envoy")
+		}
+	}
+	for _, d := range rules.Domains {
+		c.unreached(d)
+	}
+	return c.Problems()
+}
+
+type comparison struct {
+	report
+	rules *limits.RuleSet
+
+	sent    map[*limits.Domain][]*envoyconfig.Descriptor
+	reached map[*limits.Rule]bool
+	busy    map[*envoyconfig.Filter]bool
+}
+
+func (c *comparison) domain(named envoyconfig.Domain) *limits.Domain {
+	d := c.rules.Domain(named.Name)
+	if d == nil {
+		c.Errorf(named.Source, "%s", explain.UnknownDomain(c.rules, named.Name).Text)
+	}
+	return d
+}
+
+func (c *comparison) descriptor(d *envoyconfig.Descriptor) {
+	var domains []*limits.Domain
+	for _, send := range d.Sends {
+		c.busy[send.Filter] = true
+		if domain := c.domain(send.Domain); domain != nil {
+			domains = append(domains, domain)
+			c.follow(d, domain, send.Filter)
+		}
+	}
+	switch {
+	case d.Local:
+	case len(d.Shapes) == 0:
+		c.Warnf(d.Source, "this descriptor is not checked: it has no actions, one of an unknown kind or without a "+
+			"descriptor_key, or more than ten that may be skipped")
+	case len(d.Sends) == 0:
+		c.Warnf(d.Source, "no rate limit filter sends %s; check the stage, the filter's name in typed_per_filter_config, "+
+			"and for more specific rate_limits that take its place", d.Shapes[0])
+	case len(domains) > 0 && !d.OwnLimit:
+		c.unmatched(d, domains)
+	}
+}
+
+// follow marks the rules that a descriptor can reach through a filter.
+func (c *comparison) follow(d *envoyconfig.Descriptor, domain *limits.Domain, f *envoyconfig.Filter) {
+	c.sent[domain] = append(c.sent[domain], d)
+	for _, shape := range d.Shapes {
+		for _, rule := range explain.Reach(domain, shape) {
+			c.reached[rule] = true
+			for _, l := range rule.Limits {
+				c.hold(l, f)
+			}
+		}
+	}
+}
+
+func (c *comparison) hold(l *limits.Limit, f *envoyconfig.Filter) {
+	patience := (&limits.Call{Timeout: f.Timeout}).Patience()
+	if f.Timeout > 0 && !l.Shadow && l.MaxWait > patience {
+		enough := time.Duration(float64(l.MaxWait) * float64(f.Timeout) / float64(patience))
+		c.Errorf(l.Source, "the max_wait of %s is %s, but the filter at %s has a timeout of %s, which lets a call be held "+
+			"for %s; raise the timeout to %gs", l.Label(), l.MaxWait, f.Source, f.Timeout, patience,
+			(enough + time.Millisecond - 1).Truncate(time.Millisecond).Seconds())
+	}
+}
+
+// unmatched asks only that a descriptor matches in one of its domains: filters of one stage all send the same ones.
+func (c *comparison) unmatched(d *envoyconfig.Descriptor, domains []*limits.Domain) {
+	matches := func(shape explain.Shape) bool {
+		return slices.ContainsFunc(domains, func(domain *limits.Domain) bool {
+			return slices.ContainsFunc(explain.Reach(domain, shape), func(r *limits.Rule) bool { return explain.Decides(r) || idle(r) })
+		})
+	}
+	whole := d.Shapes[0]
+	if matches(whole) {
+		return
+	}
+	text := fmt.Sprintf("no rule of the domain %q can match %s", domains[0].Name, whole)
+	hint := explain.NearMisses(domains[0], whole)[0].Text
+	if slices.ContainsFunc(d.Shapes[1:], matches) {
+		c.Warnf(d.Source, "%s unless Envoy skips an entry; %s", text, hint)
+	} else {
+		c.Errorf(d.Source, "%s; %s", text, hint)
+	}
+}
+
+func (c *comparison) unreached(domain *limits.Domain) {
+	sent := c.sent[domain]
+	if len(sent) == 0 {
+		c.Warnf(domain.Source, "Envoy sends no descriptors to the domain %q", domain.Name)
+		return
+	}
+	var shapes []string
+	for _, d := range sent {
+		if len(d.Shapes) == 0 {
+			return // It may reach any rule.
+		}
+		shapes = append(shapes, d.Shapes[0].String())
+	}
+	for rule := range explain.Walk(domain.Rules) {
+		if explain.Decides(rule) && !c.reached[rule] {
+			c.Warnf(rule.Source, "no action produces %s; Envoy sends %s", rule.Path, explain.List(shapes, "; "))
+		}
+	}
+}

@@ -1,0 +1,84 @@
+package check
+
+import (
+	"regexp"
+	"slices"
+
+	"envoy-rls/internal/config"
+	"envoy-rls/internal/config/yamlfile"
+	"envoy-rls/internal/limits"
+)
+
+// Load is [config.Load] that also takes the rule files out of Kubernetes manifests.
+func Load(path string, options config.Options) config.Result {
+	var r report
+	found, problems := config.Read(path, options)
+	var files []config.File
+	for _, file := range found {
+		files = append(files, r.unwrap(file)...)
+	}
+	if len(found) > 0 && len(files) == 0 && !r.Failed() {
+		r.Errorf(limits.Source{File: path}, "no ConfigMap here holds a rule file")
+	}
+	result := config.Parse(files, options)
+	r.addAll(problems, result.Problems)
+	if result.Problems = r.Problems(); r.Failed() {
+		result.Rules = nil
+	}
+	return result
+}
+
+func (r *report) addAll(lists ...config.Problems) {
+	for _, p := range slices.Concat(lists...) {
+		r.Add(p)
+	}
+}
+
+// unwrap returns the rule files in a manifest, or else the file itself.
+func (r *report) unwrap(file config.File) []config.File {
+	var manifest report // What is wrong with a file that is none, config.Parse will say.
+	var files []config.File
+	isManifest := false
+	for _, document := range manifest.Documents(file) {
+		if object := document.Map(); object.Get("apiVersion").Given() && object.Get("kind").Given() {
+			isManifest, files = true, append(files, ruleFiles(object)...)
+		}
+	}
+	if !isManifest {
+		return []config.File{file}
+	}
+	r.addAll(manifest.Problems())
+	return files
+}
+
+// looksLikeRules goes by the text, so that a rule file that does not parse is reported rather than passed over.
+var looksLikeRules = regexp.MustCompile(`(?m)(^\x{feff}?|\A\s*\{\s*)["']?(domain|descriptors)["']?\s*:|\A\s*domain\s*:`)
+
+func ruleFiles(object *yamlfile.Map) (files []config.File) {
+	switch object.Get("kind").Text() {
+	case "List", "ConfigMapList":
+		for _, item := range object.Get("items").List() {
+			files = append(files, ruleFiles(item.Map())...)
+		}
+	case "ConfigMap", "": // The API leaves the kind out of a ConfigMapList's items.
+		entries := object.Get("data").Map().Fields
+		isRules := func(entry yamlfile.Node) bool { return looksLikeRules.MatchString(entry.Text()) }
+		for _, entry := range entries {
+			if isRules(entry) {
+				files = append(files, embedded(entry))
+			} else if slices.ContainsFunc(entries, isRules) {
+				entry.Warnf("%q is no rule file, and would stop the rules beside it from loading; leave it out of the mount", entry.Name())
+			}
+		}
+	}
+	return files
+}
+
+// embedded numbers a file's lines as the manifest does, where the two have the same line breaks.
+func embedded(entry yamlfile.Node) config.File {
+	at := entry.Source()
+	if entry.IsBlock() {
+		return config.File{Name: at.File, Data: []byte(entry.Text()), LineOffset: at.Line}
+	}
+	return config.File{Name: at.String() + " > " + entry.Name(), Data: []byte(entry.Text())}
+}

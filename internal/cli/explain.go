@@ -1,0 +1,102 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"envoy-rls/internal/explain"
+	"envoy-rls/internal/limits"
+)
+
+func newExplainCommand(p Process) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "explain --config PATH DOMAIN DESC...",
+		Short: "Show which rule a descriptor matches, or why none does",
+		Long: `Show the way that each descriptor of one call takes through the rules, and the limits that
+apply to it; or where matching stopped, and the rules that came close. DESC is
+key=value[,key=value...]. Exits with 1 if a descriptor meets no limit.`,
+		Example: `  envoy-rls explain --config rules/ api user=u1
+  envoy-rls explain --config rules/ api tenant=t1,path=/reports/7 remote_address=192.0.2.1`,
+		Args: cobra.MinimumNArgs(2),
+	}
+	out, load := newPrinter(cmd), addRuleFlags(cmd, p)
+	path := cmd.Flags().String("config", "", "the `path` of a rule file, a folder of them or a ConfigMap manifest")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if *path == "" {
+			return misuse("name the rules with --config")
+		}
+		descriptors, err := parseDescriptors(args[1:])
+		if err != nil {
+			return err
+		}
+		loaded, err := load(*path)
+		if err != nil {
+			return err
+		}
+		if loaded.Rules == nil {
+			writeProblems(cmd.ErrOrStderr(), newProblems(loaded.Problems.Errors()))
+			return errNegative
+		}
+		entries := make([][]limits.Entry, len(descriptors))
+		for i, d := range descriptors {
+			entries[i] = d.Entries
+		}
+		e := explain.Call(loaded.Rules, args[0], entries...)
+		return out.answer(e.Matched, e, func(w io.Writer) { writeExplanation(w, e) })
+	}
+	return cmd
+}
+
+func writeExplanation(w io.Writer, e explain.Explanation) {
+	for _, d := range e.Descriptors {
+		printLine(w, "%s: %s", d.Descriptor, d.Outcome)
+		for _, step := range d.Steps {
+			printLine(w, "  %s matches %s (%s)", step.Entry, step.Rule, step.Source)
+		}
+		if d.StoppedAt != "" {
+			printLine(w, "  %s matches nothing", d.StoppedAt)
+		}
+		for _, l := range d.Limits {
+			writeExplainedLimit(w, l)
+		}
+		for _, hint := range d.Hints {
+			printLine(w, "  hint: %s", hint.Text)
+		}
+	}
+	for _, hint := range e.Hints {
+		printLine(w, "hint: %s", hint.Text)
+	}
+}
+
+func writeExplainedLimit(w io.Writer, l explain.Limit) {
+	if l.Unlimited {
+		printLine(w, "  limit %s (%s): unlimited", l.Name, l.Source)
+		return
+	}
+	printLine(w, "  limit %s (%s): %s, %s", l.Name, l.Source, l.Rate, l.Algorithm)
+	for _, row := range []struct {
+		shown bool
+		name  string
+		value any
+	}{
+		{l.Waived != "", "not applied", l.Waived},
+		{l.Shadow, "shadow mode", "counts, but never refuses"},
+		{l.Quota, "quota mode", "refuses only if all of the call's quotas do"},
+		{l.Burst > 0, "burst", l.Burst},
+		{l.MaxWait != "", "max wait", l.MaxWait},
+		{l.Cooldown != "", "cooldown", l.Cooldown},
+		{l.TimeZone != "", "time zone", l.TimeZone},
+		{l.Cost != 1, "cost", l.Cost},
+		{len(l.CountedBy) > 0, "counted by", strings.Join(l.CountedBy, ", ")},
+		{len(l.CountedBy) == 0, "counted by", "one counter for all"},
+		{true, "charge", l.Charge},
+		{true, "failure mode", l.FailureMode},
+	} {
+		if row.shown {
+			printLine(w, "    %-13s %s", row.name, fmt.Sprint(row.value))
+		}
+	}
+}

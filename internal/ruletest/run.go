@@ -1,0 +1,113 @@
+package ruletest
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"envoy-rls/internal/explain"
+	"envoy-rls/internal/limits"
+	"envoy-rls/internal/membackend"
+)
+
+// Run runs the test on fresh counters. Its one error is that ctx ended.
+func (t *Test) Run(ctx context.Context, rules *limits.RuleSet) (Result, error) {
+	result := Result{Name: t.Name, Source: t.Source.String(), Passed: true}
+	d := newDeployment(rules, t.replicas)
+	for i := range t.steps {
+		s := &t.steps[i]
+		o, err := d.run(ctx, s)
+		if err != nil {
+			return Result{}, err
+		}
+		if result.Failures = s.failures(o); len(result.Failures) > 0 {
+			result.Passed, result.Notes = false, s.notes(o)
+			break
+		}
+	}
+	return result, nil
+}
+
+// deployment is replicas that take calls in turn, and what stands in for their Redis.
+type deployment struct {
+	replicas []*limits.Limiter
+	turn     int
+	redis    *standIn
+}
+
+// standIn is a backend that can be taken down, and keeps its counters meanwhile.
+type standIn struct {
+	limits.Backend
+	down bool
+}
+
+func (s *standIn) Decide(t *limits.Ticket) {
+	if !s.down {
+		s.Backend.Decide(t)
+		return
+	}
+	for _, c := range t.Checks {
+		c.Err = limits.ErrDown
+	}
+}
+
+func newDeployment(rules *limits.RuleSet, replicas int) *deployment {
+	d := &deployment{redis: &standIn{Backend: membackend.New(membackend.DefaultSize)}}
+	for range replicas {
+		limiter := limits.NewLimiter(limits.Options{
+			Backend: d.redis, Local: membackend.New(membackend.DefaultSize), Replicas: func() int { return replicas },
+		})
+		limiter.SetRules(rules)
+		d.replicas = append(d.replicas, limiter)
+	}
+	return d
+}
+
+func (d *deployment) run(ctx context.Context, s *step) (outcome, error) {
+	d.redis.down = s.redisDown
+	o := outcome{counts: map[limits.Code]int{}, last: new(limits.Verdict)}
+	for i := range s.times {
+		if err := ctx.Err(); err != nil {
+			return o, err
+		}
+		o.lastAt = s.at.Add(time.Duration(i) * s.every)
+		d.replicas[d.turn].Decide(&s.call, o.lastAt, o.last)
+		d.turn = (d.turn + 1) % len(d.replicas)
+		o.counts[o.last.Code]++
+	}
+	return o, nil
+}
+
+func (s *step) failures(o outcome) (failures []Failure) {
+	// A call that no rule matches is always allowed, so a misspelt one would pass many a test.
+	if !matched(o.last) && !s.unmatched {
+		return []Failure{{Source: s.source.String(), Key: matchedFact, Want: "true", Got: "false"}}
+	}
+	for _, e := range s.expect {
+		if got := o.fact(e.fact); got != e.want {
+			failures = append(failures, Failure{Source: e.source.String(), Key: e.fact, Want: e.want, Got: got})
+		}
+	}
+	return failures
+}
+
+// notes tell what a failed step did, in the words that a test would use, and why any descriptor matched nothing.
+func (s *step) notes(o outcome) []string {
+	var told []string
+	for _, f := range facts {
+		if got := f.of(o); got != none && f.name != matchedFact && (f.kind != countFact || got != "0") {
+			told = append(told, f.name+": "+got)
+		}
+	}
+	notes := []string{fmt.Sprintf("at %s the step had given {%s}", o.lastAt.Format(time.RFC3339Nano), strings.Join(told, ", "))}
+	if o.last.Domain == nil {
+		return append(notes, explain.UnknownDomain(o.last.Rules, s.call.Domain).Text)
+	}
+	for i, status := range o.last.Statuses {
+		if shape := explain.ShapeOf(s.call.Descriptors[i].Entries); status.Match == limits.Unmatched {
+			notes = append(notes, fmt.Sprintf("%s matches no limit; %s", shape, explain.NearMisses(o.last.Domain, shape)[0].Text))
+		}
+	}
+	return notes
+}
