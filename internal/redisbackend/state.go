@@ -1,0 +1,50 @@
+package redisbackend
+
+import "time"
+
+// State is what the backend knows of Redis. It holds no credentials.
+type State struct {
+	Target   string       `json:"target"`
+	Topology Topology     `json:"topology"`        // as found, which for a target of one address may be any
+	Up       bool         `json:"up"`              // every shard is
+	Error    string       `json:"error,omitempty"` // why no shard is known
+	Shards   []ShardState `json:"shards"`
+	Replicas int          `json:"replicas"`
+}
+
+// ShardState is the state of one primary, or of a proxy. With neither Up nor an Error, it is being probed.
+type ShardState struct {
+	Addr           string    `json:"addr"`
+	Up             bool      `json:"up"`
+	Since          time.Time `json:"since"`
+	Error          string    `json:"error,omitempty"`
+	EvictionPolicy string    `json:"eviction_policy,omitempty"` // if it can drop counters
+}
+
+// State returns the current state. It does not ask Redis.
+func (b *Backend) State() State {
+	state := State{Target: b.options.Target.String(), Topology: b.options.Target.Topology, Replicas: b.Replicas()}
+	l := b.layout.Load()
+	if l == nil {
+		return state
+	}
+	state.Topology, state.Up, state.Error = l.topology, l.err == nil, errorText(l.err)
+	for _, s := range l.shards {
+		shard := s.state()
+		state.Shards, state.Up = append(state.Shards, shard), state.Up && shard.Up
+	}
+	return state
+}
+
+func (s *shard) state() ShardState {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return ShardState{Addr: s.addr, Up: s.client != nil, Since: s.since, Error: errorText(s.err), EvictionPolicy: s.eviction}
+}
+
+func errorText(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
+}
