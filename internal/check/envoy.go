@@ -5,7 +5,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"envoy-rls/internal/config"
+	"envoy-rls/internal/config/yamlfile"
 	"envoy-rls/internal/envoyconfig"
 	"envoy-rls/internal/explain"
 	"envoy-rls/internal/limits"
@@ -14,36 +17,63 @@ import (
 // Envoy compares rules with what Envoy sends. What Envoy sends in vain is an error. A rule that it sends nothing to is
 // a warning, since another Envoy may.
 func Envoy(rules *limits.RuleSet, envoy *envoyconfig.Config) config.Problems {
-	c := comparison{rules: rules, sent: map[*limits.Domain][]*envoyconfig.Descriptor{}, reached: map[*limits.Rule]bool{}, busy: map[*envoyconfig.Filter]bool{}}
+	c := comparison{
+		rules: rules, sent: map[*limits.Domain][]*envoyconfig.Descriptor{},
+		reached: map[*limits.Rule]bool{}, busy: map[*envoyconfig.Filter]bool{},
+	}
 	for _, d := range envoy.Descriptors {
 		c.descriptor(d)
 	}
 	for _, f := range envoy.Filters {
 		if !c.busy[f] {
 			c.domain(f.Domain)
-			c.Warnf(f.Source, "this filter sends no descriptors: no rate_limits apply to it; "+
+			c.add(config.Warning, f.Source, "this filter sends no descriptors: no rate_limits apply to it; "+
 				"if its routes are elsewhere, add that file or a config dump with --envoy")
 		}
 	}
 	for _, d := range rules.Domains {
 		c.unreached(d)
 	}
-	return c.Problems()
+	return withoutRepeats(c.problems)
+}
+
+// withoutRepeats keeps the first of the places with one problem: in a config dump, every virtual host may have it.
+func withoutRepeats(problems config.Problems) config.Problems {
+	places := map[string]map[limits.Source]bool{}
+	var firsts config.Problems
+	for _, p := range problems {
+		if places[p.Message] == nil {
+			places[p.Message], firsts = map[limits.Source]bool{}, append(firsts, p)
+		}
+		places[p.Message][p.Source] = true
+	}
+	var r report
+	for _, p := range firsts {
+		if more := len(places[p.Message]) - 1; more > 0 {
+			p.Message += fmt.Sprintf(" (and in %s)", english.Plural(more, "more place", ""))
+		}
+		r.Add(p)
+	}
+	return r.Problems()
 }
 
 type comparison struct {
-	report
-	rules *limits.RuleSet
+	rules    *limits.RuleSet
+	problems config.Problems // not in a report, whose bound the repeats of one problem could fill
 
 	sent    map[*limits.Domain][]*envoyconfig.Descriptor
 	reached map[*limits.Rule]bool
 	busy    map[*envoyconfig.Filter]bool
 }
 
+func (c *comparison) add(severity yamlfile.Severity, at limits.Source, format string, args ...any) {
+	c.problems = append(c.problems, config.Problem{Source: at, Severity: severity, Message: fmt.Sprintf(format, args...)})
+}
+
 func (c *comparison) domain(named envoyconfig.Domain) *limits.Domain {
 	d := c.rules.Domain(named.Name)
 	if d == nil {
-		c.Errorf(named.Source, "%s", explain.UnknownDomain(c.rules, named.Name).Text)
+		c.add(config.Error, named.Source, "%s", explain.UnknownDomain(c.rules, named.Name).Text)
 	}
 	return d
 }
@@ -60,10 +90,10 @@ func (c *comparison) descriptor(d *envoyconfig.Descriptor) {
 	switch {
 	case d.Local:
 	case len(d.Shapes) == 0:
-		c.Warnf(d.Source, "this descriptor is not checked: it has no actions, one of an unknown kind or without a "+
+		c.add(config.Warning, d.Source, "this descriptor is not checked: it has no actions, one of an unknown kind or without a "+
 			"descriptor_key, or more than ten that may be skipped")
 	case len(d.Sends) == 0:
-		c.Warnf(d.Source, "no rate limit filter sends %s; check the stage, the filter's name in typed_per_filter_config, "+
+		c.add(config.Warning, d.Source, "no rate limit filter sends %s; check the stage, the filter's name in typed_per_filter_config, "+
 			"and for more specific rate_limits that take its place", d.Shapes[0])
 	case len(domains) > 0 && !d.OwnLimit:
 		c.unmatched(d, domains)
@@ -87,7 +117,7 @@ func (c *comparison) hold(l *limits.Limit, f *envoyconfig.Filter) {
 	patience := (&limits.Call{Timeout: f.Timeout}).Patience()
 	if f.Timeout > 0 && !l.Shadow && l.MaxWait > patience {
 		enough := time.Duration(float64(l.MaxWait) * float64(f.Timeout) / float64(patience))
-		c.Errorf(l.Source, "the max_wait of %s is %s, but the filter at %s has a timeout of %s, which lets a call be held "+
+		c.add(config.Error, l.Source, "the max_wait of %s is %s, but the filter at %s has a timeout of %s, which lets a call be held "+
 			"for %s; raise the timeout to %gs", l.Label(), l.MaxWait, f.Source, f.Timeout, patience,
 			(enough + time.Millisecond - 1).Truncate(time.Millisecond).Seconds())
 	}
@@ -107,16 +137,16 @@ func (c *comparison) unmatched(d *envoyconfig.Descriptor, domains []*limits.Doma
 	text := fmt.Sprintf("no rule of the domain %q can match %s", domains[0].Name, whole)
 	hint := explain.NearMisses(domains[0], whole)[0].Text
 	if slices.ContainsFunc(d.Shapes[1:], matches) {
-		c.Warnf(d.Source, "%s unless Envoy skips an entry; %s", text, hint)
+		c.add(config.Warning, d.Source, "%s unless Envoy skips an entry; %s", text, hint)
 	} else {
-		c.Errorf(d.Source, "%s; %s", text, hint)
+		c.add(config.Error, d.Source, "%s; %s", text, hint)
 	}
 }
 
 func (c *comparison) unreached(domain *limits.Domain) {
 	sent := c.sent[domain]
 	if len(sent) == 0 {
-		c.Warnf(domain.Source, "Envoy sends no descriptors to the domain %q", domain.Name)
+		c.add(config.Warning, domain.Source, "Envoy sends no descriptors to the domain %q", domain.Name)
 		return
 	}
 	var shapes []string
@@ -128,7 +158,7 @@ func (c *comparison) unreached(domain *limits.Domain) {
 	}
 	for rule := range explain.Walk(domain.Rules) {
 		if explain.Decides(rule) && !c.reached[rule] {
-			c.Warnf(rule.Source, "no action produces %s; Envoy sends %s", rule.Path, explain.List(shapes, "; "))
+			c.add(config.Warning, rule.Source, "no action produces %s; Envoy sends %s", rule.Path, explain.List(shapes, "; "))
 		}
 	}
 }
