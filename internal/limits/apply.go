@@ -77,6 +77,9 @@ func (s *Slot) settle(c *Check, passed bool, now float64) {
 		algorithm.spend(&s.State, &c.Terms, now)
 		c.ChargedAt, s.Changed = s.At, true
 	}
+	if s.Changed && s.Until <= now {
+		s.Until = 0 // An ended cooldown is not stored, so no step of the clock brings it back.
+	}
 	c.Left = algorithm.left(&s.State, &c.Terms, now)
 }
 

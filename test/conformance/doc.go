@@ -1,0 +1,2 @@
+// Package conformance holds both backends to the same answers, on a virtual clock.
+package conformance

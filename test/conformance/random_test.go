@@ -1,0 +1,98 @@
+package conformance
+
+import (
+	"math"
+	"math/rand/v2"
+	"strconv"
+	"time"
+
+	"envoy-rls/internal/limits"
+)
+
+// scenario is random rules and a history of calls. The same seed gives the same one.
+type scenario struct {
+	rules   *limits.RuleSet
+	quota   bool
+	history []step
+}
+
+type dice struct{ *rand.Rand }
+
+func pick[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))] }
+
+func (d dice) oneIn(n int) bool { return d.IntN(n) == 0 }
+
+func newScenario(seed uint64, steps int) scenario {
+	d := dice{rand.New(rand.NewPCG(seed, 0))}
+	domain := &limits.Domain{Name: "d", Settings: limits.Settings{Algorithm: pick(d, limits.Algorithms...)}}
+	for i := range 1 + d.IntN(3) {
+		rule := &limits.Rule{Key: strconv.Itoa(i)}
+		for j := range pick(d, 1, 1, 2) {
+			rule.Limits = append(rule.Limits, d.limit(strconv.Itoa(j)))
+		}
+		domain.Rules = append(domain.Rules, rule)
+	}
+	s := scenario{rules: limits.NewRuleSet(domain), quota: d.oneIn(10)}
+
+	at := start.Add(time.Duration(d.Int64N(int64(400 * 24 * time.Hour)))).Truncate(pick(d, time.Microsecond, time.Hour))
+	for range steps {
+		scale := pick(d, s.rules.Limits...).Period()
+		at = at.Add(pick(d, 0, 0, 0, time.Microsecond, scale/100, scale/7, scale/3, scale, -scale/5)).Truncate(time.Microsecond)
+		s.history = append(s.history, step{at: at, call: d.call(len(domain.Rules))})
+	}
+	return s
+}
+
+func (d dice) limit(name string) *limits.Limit {
+	l := &limits.Limit{
+		Name: name, Algorithm: pick(d, limits.Algorithms...), Cost: pick[uint64](d, 1, 1, 1, 1, 3),
+		Charge: pick(d, "", limits.ChargeAllowed, limits.ChargeAlways), Shadow: d.oneIn(8), Quota: d.oneIn(5),
+	}
+	traits := l.Algorithm.Traits()
+	l.Amount = min(pick[uint64](d, 0, 1, 2, 3, 3, 7, 7, 10, 100, 6e9, limits.MaxAmount), traits.MaxAmount)
+	l.Unit, l.Multiplier = pick(d, limits.Second, limits.Minute, limits.Day, limits.Month), pick[uint32](d, 1, 1, 7)
+	if traits.Burst {
+		l.Burst = pick[uint64](d, 0, 1, 5, 20)
+	}
+	if traits.Holds {
+		l.MaxWait = pick(d, time.Millisecond, l.Period()/2, 2*l.Period())
+	}
+	if traits.Calendar && l.Unit.OnCalendar() && d.oneIn(2) {
+		l.Zone, _ = time.LoadLocation(pick(d, "UTC", "America/Havana", "Australia/Lord_Howe"))
+	}
+	if d.oneIn(4) {
+		l.Cooldown = pick(d, l.Period()/10, 3*l.Period())
+	}
+	return l
+}
+
+func (d dice) call(rules int) limits.Call {
+	call := limits.Call{Domain: "d", Cost: pick[uint64](d, 0, 0, 1, 2), Timeout: pick(d, 0, 0, 20*time.Millisecond, time.Second)}
+	for range pick(d, 1, 1, 2, 3) {
+		descriptor := limits.Descriptor{Entries: []limits.Entry{{Key: strconv.Itoa(d.IntN(rules)), Value: pick(d, "a", "a", "b")}}}
+		if d.oneIn(3) {
+			descriptor.OwnCost, descriptor.Refund = true, d.oneIn(4)
+			descriptor.Cost = pick[uint64](d, 0, 0, 1, 2, 5, 9999, 4e9, 7e11, 1<<63, math.MaxUint64)
+		}
+		if d.oneIn(15) {
+			descriptor.Limit = limits.Rate{Amount: pick[uint64](d, 0, 2, 50_000), Unit: limits.Hour}
+		}
+		call.Descriptors = append(call.Descriptors, descriptor)
+	}
+	return call
+}
+
+func (s scenario) limiter(backend limits.Backend) *limits.Limiter {
+	limiter := limits.NewLimiter(limits.Options{Backend: backend, Quota: s.quota})
+	limiter.SetRules(s.rules)
+	return limiter
+}
+
+// replay makes the first calls of the history on a new backend, and returns the last one's verdict.
+func (s scenario) replay(backend limits.Backend, calls int) (*limits.Limiter, *limits.Verdict) {
+	limiter, v := s.limiter(backend), new(limits.Verdict)
+	for _, past := range s.history[:calls] {
+		limiter.Decide(&past.call, past.at, v)
+	}
+	return limiter, v
+}
