@@ -1,0 +1,122 @@
+package metrics
+
+import (
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"envoy-rls/internal/limits"
+	"envoy-rls/internal/telemetry/series"
+)
+
+// MaxDomains is how many domains get series of their own.
+const MaxDomains = 1000
+
+var (
+	callsDesc = prometheus.NewDesc("envoy_rls_calls_total",
+		"Calls by result: allowed, refused, or unavailable, which leaves the decision to Envoy.",
+		[]string{"domain", "result"}, nil)
+	descriptorsDesc = prometheus.NewDesc("envoy_rls_descriptors_total",
+		"Descriptors by how the rules took them: limited, unmatched, unlimited, exempt or skipped.",
+		[]string{"domain", "match"}, nil)
+	failureAnswersDesc = prometheus.NewDesc("envoy_rls_failure_mode_answers_total",
+		"Calls for which a failure mode stood in for Redis, by mode: open, closed, local or error.",
+		[]string{"domain", "mode"}, nil)
+)
+
+type domainCounters struct {
+	calls       [limits.Unavailable + 1]atomic.Uint64 // by Code
+	descriptors [limits.Skipped + 1]atomic.Uint64     // by Match
+	failures    [4]atomic.Uint64                      // in the order of limits.FailureModes
+
+	own atomic.Pointer[limitCounters] // of the limits that descriptors bring with them; nil until one does
+}
+
+func (d *domainCounters) observe(v *limits.Verdict) {
+	d.calls[v.Code].Add(1)
+	for i := range v.Statuses {
+		d.descriptors[v.Statuses[i].Match].Add(1)
+	}
+	if mode := failureMode(v); mode != "" {
+		d.failures[slices.Index(limits.FailureModes, mode)].Add(1)
+	}
+}
+
+// failureMode returns the mode that decided the call, else any that took part in it.
+func failureMode(v *limits.Verdict) limits.FailureMode {
+	if v.Cause != nil && v.Cause.Failure != "" {
+		return v.Cause.Failure
+	}
+	for _, c := range v.Checks {
+		if c.Failure != "" {
+			return c.Failure
+		}
+	}
+	return ""
+}
+
+func (d *domainCounters) ownLimits() *limitCounters {
+	if d.own.Load() == nil {
+		d.own.CompareAndSwap(nil, new(limitCounters))
+	}
+	return d.own.Load()
+}
+
+type domainCollector struct {
+	table *series.Table[string, domainCounters]
+}
+
+func newDomainCollector(rules func() *limits.RuleSet) *domainCollector {
+	return &domainCollector{series.New[string, domainCounters](series.Options[string]{
+		Rules: rules, Max: MaxDomains, Overflow: series.Overflow,
+		Size: func(s *limits.RuleSet) int { return len(s.Domains) },
+		Positions: func(s *limits.RuleSet) map[string]int {
+			positions := make(map[string]int, len(s.Domains))
+			for i, d := range s.Domains {
+				positions[label(d.Name)] = i
+			}
+			return positions
+		},
+	})}
+}
+
+func (c *domainCollector) of(v *limits.Verdict) *domainCounters {
+	position, _ := slices.BinarySearchFunc(v.Rules.Domains, v.Domain.Name, func(d *limits.Domain, name string) int {
+		return strings.Compare(d.Name, name)
+	})
+	return c.table.At(v.Rules, position, func() string { return label(v.Domain.Name) })
+}
+
+// Describe leaves out the metrics of descriptors' own limits, which the limits' collector describes.
+func (c *domainCollector) Describe(descs chan<- *prometheus.Desc) {
+	descs <- callsDesc
+	descs <- descriptorsDesc
+	descs <- failureAnswersDesc
+}
+
+func (c *domainCollector) Collect(out chan<- prometheus.Metric) {
+	_, entries := c.table.Entries()
+	for _, e := range entries {
+		for code := range e.Value.calls {
+			out <- counter(callsDesc, &e.Value.calls[code], e.Key, limits.Code(code).String())
+		}
+		for match := range e.Value.descriptors {
+			out <- counter(descriptorsDesc, &e.Value.descriptors[match], e.Key, limits.Match(match).String())
+		}
+		for i, mode := range limits.FailureModes {
+			out <- counter(failureAnswersDesc, &e.Value.failures[i], e.Key, mode.String())
+		}
+		if own := e.Value.own.Load(); own != nil {
+			own.collect(out, limitLabels{domain: e.Key, limit: "override"})
+		}
+	}
+}
+
+func counter(desc *prometheus.Desc, value *atomic.Uint64, labels ...string) prometheus.Metric {
+	return prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(value.Load()), labels...)
+}
+
+// label makes a name from the rules fit to export: one invalid byte would fail the whole scrape.
+func label(name string) string { return strings.ToValidUTF8(name, "\uFFFD") }

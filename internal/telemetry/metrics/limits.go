@@ -1,0 +1,151 @@
+package metrics
+
+import (
+	"cmp"
+	"slices"
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"envoy-rls/internal/limits"
+	"envoy-rls/internal/telemetry/series"
+)
+
+// MaxLimits is how many limits get series of their own.
+const MaxLimits = 1000
+
+var (
+	checksDesc = limitDesc("envoy_rls_checks_total",
+		"What each limit did: allowed (the call passed), refused, or shadow_refused (it would have refused).", "result")
+	nearLimitDesc = limitDesc("envoy_rls_near_limit_total",
+		"Allowed checks that left more than the near-limit ratio of the budget used.")
+	remainingDesc = limitDesc("envoy_rls_budget_remaining_ratio",
+		"Share of the budget that was left after each check.")
+	amountDesc = limitDesc("envoy_rls_limit_amount", "What the limit allows in a period.", "algorithm")
+	periodDesc = limitDesc("envoy_rls_limit_period_seconds", "The limit's period.")
+)
+
+func limitDesc(name, help string, more ...string) *prometheus.Desc {
+	return prometheus.NewDesc(name, help, append([]string{"domain", "rule", "limit"}, more...), nil)
+}
+
+type limitLabels struct{ domain, rule, limit string }
+
+func labelsOf(domain string, l *limits.Limit) limitLabels {
+	return limitLabels{label(domain), l.Rule.Path, label(l.Name)}
+}
+
+var remainingBuckets = [...]float64{0, .1, .25, .5, .75, 1}
+
+// millionths is the unit in which shares are summed, since a float has no atomic addition.
+const millionths = 1e6
+
+type limitCounters struct {
+	allowed, refused, shadowRefused, near atomic.Uint64
+
+	remaining    [len(remainingBuckets)]atomic.Uint64
+	remainingSum atomic.Uint64
+}
+
+// observe counts no result for a limit that had room in a call that another refused.
+func (n *limitCounters) observe(v *limits.Verdict, c *limits.Check, nearRatio float64) {
+	left := min(float64(c.Remaining()), c.Capacity)
+	switch {
+	case !c.Room && (c.Limit.Shadow || v.Shadowed):
+		n.shadowRefused.Add(1)
+	case !c.Room && v.Code == limits.Refused:
+		n.refused.Add(1)
+	case v.Code == limits.Allowed:
+		n.allowed.Add(1)
+		if c.Capacity-left > c.Capacity*nearRatio {
+			n.near.Add(1)
+		}
+	}
+	share := left / max(c.Capacity, 1)
+	bucket, _ := slices.BinarySearch(remainingBuckets[:], share)
+	n.remaining[bucket].Add(1)
+	n.remainingSum.Add(uint64(share * millionths))
+}
+
+func (n *limitCounters) collect(out chan<- prometheus.Metric, l limitLabels) {
+	out <- counter(checksDesc, &n.allowed, l.domain, l.rule, l.limit, "allowed")
+	out <- counter(checksDesc, &n.refused, l.domain, l.rule, l.limit, "refused")
+	out <- counter(checksDesc, &n.shadowRefused, l.domain, l.rule, l.limit, "shadow_refused")
+	out <- counter(nearLimitDesc, &n.near, l.domain, l.rule, l.limit)
+
+	count, buckets := uint64(0), make(map[float64]uint64, len(remainingBuckets))
+	for i, edge := range remainingBuckets {
+		count += n.remaining[i].Load()
+		buckets[edge] = count
+	}
+	sum := float64(n.remainingSum.Load()) / millionths
+	out <- prometheus.MustNewConstHistogram(remainingDesc, count, sum, buckets, l.domain, l.rule, l.limit)
+}
+
+type limitCollector struct {
+	table     *series.Table[limitLabels, limitCounters]
+	nearRatio float64
+}
+
+func newLimitCollector(rules func() *limits.RuleSet, nearRatio float64) *limitCollector {
+	return &limitCollector{nearRatio: nearRatio, table: series.New[limitLabels, limitCounters](series.Options[limitLabels]{
+		Rules: rules, Size: series.CountLimits, Positions: series.LimitsBy(labelsOf),
+		Max: MaxLimits, Overflow: limitLabels{series.Overflow, series.Overflow, series.Overflow},
+	})}
+}
+
+func (lc *limitCollector) observe(v *limits.Verdict, c *limits.Check, domain *domainCounters) {
+	switch {
+	case !c.Counted() || c.Action == limits.Refund: // No limit was put to the test.
+	case c.Limit.Index < 0:
+		domain.ownLimits().observe(v, c, lc.nearRatio)
+	default:
+		key := func() limitLabels { return labelsOf(v.Domain.Name, c.Limit) }
+		lc.table.At(v.Rules, c.Limit.Index, key).observe(v, c, lc.nearRatio)
+	}
+}
+
+func (lc *limitCollector) Describe(descs chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{checksDesc, nearLimitDesc, remainingDesc, amountDesc, periodDesc} {
+		descs <- desc
+	}
+}
+
+func (lc *limitCollector) Collect(out chan<- prometheus.Metric) {
+	rules, entries := lc.table.Entries()
+	for _, e := range entries {
+		if e.Position < 0 {
+			e.Value.collect(out, e.Key)
+		} else if l := rules.Limits[e.Position]; !l.Unlimited {
+			e.Value.collect(out, e.Key)
+			collectRate(out, e.Key, l)
+		}
+	}
+}
+
+func collectRate(out chan<- prometheus.Metric, k limitLabels, l *limits.Limit) {
+	out <- prometheus.MustNewConstMetric(amountDesc, prometheus.GaugeValue, float64(l.Amount),
+		k.domain, k.rule, k.limit, l.Algorithm.String())
+	out <- prometheus.MustNewConstMetric(periodDesc, prometheus.GaugeValue, l.Period().Seconds(), k.domain, k.rule, k.limit)
+}
+
+// Total is what one limit has done since the process started, across reloads.
+type Total struct {
+	Domain                   string
+	Limit                    *limits.Limit
+	Allowed, Refused, Shadow uint64
+}
+
+// Totals lists the limits in force that have series of their own, in the order of the rules.
+func (m *Metrics) Totals() []Total {
+	rules, entries := m.limits.table.Entries()
+	totals := make([]Total, 0, len(entries))
+	for _, e := range entries {
+		if n := e.Value; e.Position >= 0 {
+			totals = append(totals,
+				Total{e.Key.domain, rules.Limits[e.Position], n.allowed.Load(), n.refused.Load(), n.shadowRefused.Load()})
+		}
+	}
+	slices.SortFunc(totals, func(a, b Total) int { return cmp.Compare(a.Limit.Index, b.Limit.Index) })
+	return totals
+}

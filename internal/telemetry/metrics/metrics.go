@@ -1,0 +1,85 @@
+// Package metrics is the service's own Prometheus metrics, all named envoy_rls_*. Their labels come from the rules and
+// never from a client, and counting a call allocates nothing.
+//
+// It knows nothing of gRPC or of Redis's client, and does not serve HTTP.
+package metrics
+
+import (
+	"runtime"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"envoy-rls/internal/limits"
+)
+
+// Options configure [Metrics].
+type Options struct {
+	Rules          func() *limits.RuleSet // in force
+	NearLimitRatio float64                // the share of a budget past which an allowed call is near its limit
+	Version        string
+}
+
+// Metrics counts what the service does. It is safe for concurrent use.
+type Metrics struct {
+	domains *domainCollector
+	limits  *limitCollector
+
+	duration       prometheus.Histogram
+	unknownDomains prometheus.Counter
+	rejected       *prometheus.CounterVec
+	reloads        *reloads
+}
+
+// latencyBuckets are in seconds. One edge is 20 ms, Envoy's default timeout.
+var latencyBuckets = []float64{.00005, .0001, .00025, .0005, .001, .0025, .005, .01, .02, .05, .1, .25, 1}
+
+// New registers the metrics, but for [Redis]'s.
+func New(registry prometheus.Registerer, options Options) *Metrics {
+	m := &Metrics{
+		domains: newDomainCollector(options.Rules),
+		limits:  newLimitCollector(options.Rules, options.NearLimitRatio),
+		reloads: newReloads(registry, options.Rules),
+		duration: prometheus.NewHistogram(prometheus.HistogramOpts{
+			Name:    "envoy_rls_call_duration_seconds",
+			Help:    "Time to decide a call. A leaky bucket's hold is not part of it.",
+			Buckets: latencyBuckets,
+		}),
+		unknownDomains: prometheus.NewCounter(prometheus.CounterOpts{
+			Name: "envoy_rls_unknown_domain_calls_total",
+			Help: "Calls for a domain that has no rules. They pass.",
+		}),
+		rejected: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "envoy_rls_rejected_calls_total",
+			Help: "Calls answered with an error before any rule was tried, such as malformed or oversized ones.",
+		}, []string{"reason"}),
+	}
+	build := prometheus.NewGauge(prometheus.GaugeOpts{
+		Name:        "envoy_rls_build_info",
+		Help:        "Always 1; the labels give the build.",
+		ConstLabels: prometheus.Labels{"version": options.Version, "go_version": runtime.Version()},
+	})
+	build.Set(1)
+	registry.MustRegister(m.domains, m.limits, m.duration, m.unknownDomains, m.rejected, build)
+	return m
+}
+
+// Observe counts a decided call. It keeps no reference to the verdict.
+func (m *Metrics) Observe(v *limits.Verdict, took time.Duration) {
+	m.duration.Observe(took.Seconds())
+	if v.Domain == nil {
+		m.unknownDomains.Inc()
+		return
+	}
+	domain := m.domains.of(v)
+	domain.observe(v)
+	for _, c := range v.Checks {
+		m.limits.observe(v, c, domain)
+	}
+}
+
+// Rejected counts a call that was not decided. The reason must be one of a few constants.
+func (m *Metrics) Rejected(reason string) { m.rejected.WithLabelValues(reason).Inc() }
+
+// Reloaded records an attempt to load the rules, the first included.
+func (m *Metrics) Reloaded(err error) { m.reloads.record(err) }

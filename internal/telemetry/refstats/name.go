@@ -1,0 +1,107 @@
+package refstats
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"envoy-rls/internal/limits"
+)
+
+// The lengths of a name that holds clients' values. A longer value is cut; a longer name counts as overflow.
+const (
+	maxValueBytes = 128
+	maxNameBytes  = 512
+)
+
+// showsValues reports whether the limit's name depends on what a client sent.
+func showsValues(l *limits.Limit) bool {
+	if l.Rule == nil || l.Rule.DetailedMetric {
+		return true
+	}
+	for r := l.Rule; r != nil; r = r.Parent {
+		if r.ValueToMetric && !r.Shared {
+			return true
+		}
+	}
+	return false
+}
+
+// ruleName is the name of a limit apart from any client's values.
+func ruleName(domain string, l *limits.Limit) string { return string(appendName(nil, domain, l, nil)) }
+
+// appendName gives domain.key_value.key_value, not yet sanitised. A rule's several limits are told apart by their names.
+func appendName(b []byte, domain string, l *limits.Limit, entries []limits.Entry) []byte {
+	b = append(b, domain...)
+	if l.Rule == nil {
+		for _, e := range entries {
+			if b = appendEntry(b, e); len(b) > maxNameBytes {
+				break
+			}
+		}
+		return b
+	}
+	var buffer [8]*limits.Rule
+	chain := buffer[:0]
+	for r := l.Rule; r != nil; r = r.Parent {
+		chain = append(chain, r)
+	}
+	slices.Reverse(chain)
+	for depth, r := range chain {
+		if entries != nil && !r.Shared && (l.Rule.DetailedMetric || r.ValueToMetric) {
+			b = appendEntry(b, entries[depth])
+			if entries[depth].Value == "" && l.Rule.DetailedMetric && !slices.ContainsFunc(chain, isShared) {
+				b = append(b, '_') // As in envoyproxy/ratelimit.
+			}
+		} else {
+			b = appendRule(b, r)
+		}
+	}
+	if len(l.Rule.Limits) > 1 {
+		b = append(append(b, '.'), l.Name...)
+	}
+	return b
+}
+
+func isShared(r *limits.Rule) bool { return r.Shared }
+
+func appendEntry(b []byte, e limits.Entry) []byte {
+	b = appendCut(append(b, '.'), e.Key)
+	if e.Value != "" {
+		b = appendCut(append(b, '_'), e.Value)
+	}
+	return b
+}
+
+// appendRule names a rule that lists values or ranges by the first, which no sibling has.
+func appendRule(b []byte, r *limits.Rule) []byte {
+	b = append(append(b, '.'), r.Key...)
+	switch {
+	case len(r.Values) > 0:
+		return append(append(b, '_'), r.Values[0]...)
+	case len(r.CIDRs) > 0:
+		return r.CIDRs[0].AppendTo(append(b, '_'))
+	case r.Regex != nil:
+		return append(append(b, '_'), r.Regex.String()...)
+	default:
+		return b
+	}
+}
+
+func appendCut(b []byte, text string) []byte {
+	return append(b, text[:min(len(text), maxValueBytes)]...)
+}
+
+var ipv4 = regexp.MustCompile(`\d{1,3}(\.\d{1,3}){3}`)
+
+// sanitise returns a valid UTF-8 name that cannot end a StatsD field or line, and in which an IPv4 address is one level.
+func sanitise(name string) string {
+	name = strings.Map(func(r rune) rune {
+		if r == ':' || r == '|' || r == unicode.ReplacementChar || !unicode.IsPrint(r) {
+			return '_'
+		}
+		return r
+	}, name)
+	return ipv4.ReplaceAllStringFunc(name, func(address string) string { return strings.ReplaceAll(address, ".", "_") })
+}

@@ -1,0 +1,114 @@
+// Package refstats counts under the StatsD-style names of envoyproxy/ratelimit, so that dashboards made for it keep
+// working. Unlike there, the names that clients' values make are capped in number and length.
+//
+// It knows nothing of where the statistics go: each exporter has a [Reader].
+package refstats
+
+import (
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"envoy-rls/internal/limits"
+	"envoy-rls/internal/telemetry/series"
+)
+
+// How many names get counters of their own.
+const (
+	MaxRuleNames      = 10_000 // made from the rules alone
+	MaxClientNames    = 5_000  // that hold a client's value
+	MaxUnknownDomains = 100
+)
+
+// maxMilliseconds is the longest response time that is told apart from longer ones.
+const maxMilliseconds = 10_000
+
+// Stats is the table of statistics. It is safe for concurrent use.
+type Stats struct {
+	nearRatio float32
+
+	ruleNames      *series.Table[string, hits]
+	clientNames    clientTable
+	unknownDomains clientTable // only the total is used
+
+	requests, shadowed, redisErrors, serviceErrors, loads, loadErrors atomic.Uint64
+
+	responseTimes [maxMilliseconds + 1]atomic.Uint64 // calls by whole milliseconds
+}
+
+// New returns an empty table. Hits past nearLimitRatio of a limit are near it.
+func New(rules func() *limits.RuleSet, nearLimitRatio float64) *Stats {
+	return &Stats{
+		nearRatio: float32(nearLimitRatio),
+		ruleNames: series.New[string, hits](series.Options[string]{
+			Rules: rules, Size: series.CountLimits, Positions: series.LimitsBy(ruleName),
+			Max: MaxRuleNames, Overflow: series.Overflow + "." + series.Overflow,
+		}),
+		clientNames:    clientTable{max: MaxClientNames, entries: map[string]*clientEntry{}},
+		unknownDomains: clientTable{max: MaxUnknownDomains, entries: map[string]*clientEntry{}},
+	}
+}
+
+// Observe counts a decided call. It keeps no reference to the call or the verdict.
+func (s *Stats) Observe(call *limits.Call, v *limits.Verdict, took time.Duration) {
+	s.requests.Add(1)
+	s.responseTimes[min(max((took+v.Hold).Milliseconds(), 0), maxMilliseconds)].Add(1)
+	if v.Domain == nil {
+		s.unknownDomain(call.Domain).total.Add(uint64(len(call.Descriptors)))
+		return
+	}
+	for _, c := range v.Checks {
+		if c.Action != limits.Refund {
+			s.hitsOf(v, c.Limit, call.Descriptors[c.Descriptor].Entries).observe(c, s.nearRatio)
+		}
+	}
+	if v.Shadowed {
+		s.shadowed.Add(1)
+	}
+	if slices.ContainsFunc(v.Checks, func(c *limits.Check) bool { return c.Err != nil }) {
+		s.redisErrors.Add(1)
+	}
+}
+
+func (s *Stats) hitsOf(v *limits.Verdict, l *limits.Limit, entries []limits.Entry) *hits {
+	if !showsValues(l) {
+		return s.ruleNames.At(v.Rules, l.Index, func() string { return ruleName(v.Domain.Name, l) })
+	}
+	var buffer [maxNameBytes]byte
+	if name := appendName(buffer[:0], v.Domain.Name, l, entries); len(name) <= maxNameBytes {
+		if h := s.clientNames.get(name); h != nil {
+			return h
+		}
+	}
+	return s.clientNames.overflow(append(append(buffer[:0], v.Domain.Name...), "."+series.Overflow...))
+}
+
+func (s *Stats) unknownDomain(name string) *hits {
+	var buffer [maxValueBytes]byte
+	if h := s.unknownDomains.get(appendCut(buffer[:0], name)); h != nil {
+		return h
+	}
+	return s.unknownDomains.overflow(append(buffer[:0], series.Overflow...))
+}
+
+// Rejected counts a call that was not decided.
+func (s *Stats) Rejected() {
+	s.requests.Add(1)
+	s.serviceErrors.Add(1)
+}
+
+// Reloaded counts an attempt to load the rules.
+func (s *Stats) Reloaded(err error) {
+	if err != nil {
+		s.loadErrors.Add(1)
+	} else {
+		s.loads.Add(1)
+	}
+}
+
+// ForgetIdle drops the names made from clients' values that have had no hit since it was last called, which makes room
+// for others.
+func (s *Stats) ForgetIdle() {
+	s.clientNames.forgetIdle()
+	s.unknownDomains.forgetIdle()
+}

@@ -1,0 +1,29 @@
+package series
+
+import "envoy-rls/internal/limits"
+
+// Overflow stands in for the names of whatever is past a cap.
+const Overflow = "_overflow"
+
+// CountLimits is the [Options.Size] of a table whose positions are [limits.Limit.Index].
+func CountLimits(rules *limits.RuleSet) int { return len(rules.Limits) }
+
+// LimitsBy returns the [Options.Positions] of such a table.
+func LimitsBy[K comparable](key func(domain string, l *limits.Limit) K) func(*limits.RuleSet) map[K]int {
+	return func(rules *limits.RuleSet) map[K]int {
+		positions := make(map[K]int, len(rules.Limits))
+		for _, d := range rules.Domains {
+			eachLimit(d.Rules, func(l *limits.Limit) { positions[key(d.Name, l)] = l.Index })
+		}
+		return positions
+	}
+}
+
+func eachLimit(rules []*limits.Rule, visit func(*limits.Limit)) {
+	for _, r := range rules {
+		for _, l := range r.Limits {
+			visit(l)
+		}
+		eachLimit(r.Children, visit)
+	}
+}
