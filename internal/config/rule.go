@@ -83,10 +83,11 @@ func (b *builder) readLimitList(list yamlfile.Node, s scope) []*limits.Limit {
 	}
 	var all []*limits.Limit
 	for _, item := range items {
-		m := inListed.read(item)
-		if unlimited := m.Get("unlimited"); unlimited.Bool() {
+		if unlimited := item.Map().Get("unlimited"); unlimited.Bool() {
 			unlimited.Errorf("a limit in rate_limits cannot be unlimited; remove it from the list")
+			continue
 		}
+		m := inListed.read(item)
 		l := b.readLimit(m, s)
 		l.Shadow = m.Get("shadow_mode").Bool()
 		name := m.Require("name")
