@@ -4,12 +4,11 @@ import "time"
 
 // Override is an operator's temporary change to the limits of one descriptor.
 type Override struct {
-	Domain    string
-	Entries   []Entry
-	Limit     string // the name of the limit that it changes; empty for all of the descriptor's
-	Amount    uint64 // a burst changes in proportion
-	Unlimited bool
-	Until     time.Time
+	Descriptor Counter // its [DescriptorID], so that no client's value need be stored
+	Limit      string  // the name of the limit that it changes; empty for all of the descriptor's
+	Amount     uint64  // a burst changes in proportion
+	Unlimited  bool
+	Until      time.Time
 }
 
 type overrideTable map[Counter][]Override
@@ -18,13 +17,13 @@ type overrideTable map[Counter][]Override
 func (l *Limiter) SetOverrides(overrides []Override) {
 	table := overrideTable{}
 	for _, o := range overrides {
-		key := overrideKey(o.Domain, o.Entries)
-		table[key] = append(table[key], o)
+		table[o.Descriptor] = append(table[o.Descriptor], o)
 	}
 	l.overrides.Store(&table)
 }
 
-func overrideKey(domain string, entries []Entry) Counter {
+// DescriptorID is a digest of one descriptor of a domain.
+func DescriptorID(domain string, entries []Entry) Counter {
 	b := appendField(make([]byte, 0, 256), domain)
 	for _, e := range entries {
 		b = appendField(appendField(b, e.Key), e.Value)
@@ -35,7 +34,7 @@ func overrideKey(domain string, entries []Entry) Counter {
 // apply returns l, or a changed copy. An override that names the limit beats one that does not.
 func (t overrideTable) apply(l *Limit, domain string, entries []Entry, now time.Time) *Limit {
 	var chosen *Override
-	candidates := t[overrideKey(domain, entries)]
+	candidates := t[DescriptorID(domain, entries)]
 	for i := range candidates {
 		if o := &candidates[i]; now.Before(o.Until) && (o.Limit == l.Name || o.Limit == "" && chosen == nil) {
 			chosen = o

@@ -1,0 +1,74 @@
+// Package admin is the admin port: the status page, the API behind it and behind the on-call commands, a client for
+// that API, and the debugging routes. It decides who may see what, and knows nothing of Redis, gRPC or rule files.
+package admin
+
+import (
+	"net/http"
+	"net/http/pprof"
+
+	"go.uber.org/zap"
+
+	"envoy-rls/internal/fleet"
+	"envoy-rls/internal/limits"
+	"envoy-rls/internal/override"
+)
+
+// Options are the parts of the admin port.
+type Options struct {
+	Limiter   *limits.Limiter
+	Overrides *override.Store
+	Fleet     *fleet.Fleet
+	Redis     func() Redis
+	Log       *zap.Logger
+
+	RuleDump    http.Handler // /rlconfig
+	Stats       http.Handler // /stats
+	PublicStats http.Handler // /stats without what is named after clients' values
+
+	Token      string // empty for none: only loopback is then trusted
+	HideValues bool   // keep clients' values out of overrides and the log
+	ShadowMode bool   // the limiter lets every call pass
+}
+
+type server struct {
+	Options
+	guard guard
+}
+
+// NewHandler returns the handler of the admin port.
+func NewHandler(options Options) http.Handler {
+	s := &server{Options: options, guard: guard{token: options.Token}}
+	mux := http.NewServeMux()
+	route := func(pattern string, need access, h http.Handler) { mux.Handle(pattern, s.guard.require(need, h)) }
+
+	route("GET /{$}", public, page())
+	route("GET /assets/", public, page())
+	route("GET /rlconfig", public, s.RuleDump)
+	route("GET /stats", public, http.HandlerFunc(s.stats))
+
+	route("GET /api/v1/status", direct, get(s.status))
+	route("GET /api/v1/rules", direct, get(s.rules))
+	route("POST /api/v1/explain", direct, post(s.explain))
+
+	route("GET /api/v1/top", trusted, get(s.top))
+	route("POST /api/v1/inspect", trusted, post(s.inspect))
+	route("POST /api/v1/reset", trusted, post(s.reset))
+	route("GET /api/v1/overrides", trusted, get(s.listOverrides))
+	route("POST /api/v1/overrides", trusted, post(s.setOverride))
+	route("DELETE /api/v1/overrides/{id}", trusted, get(s.removeOverride))
+
+	// Not pprof.Cmdline: the arguments may hold Redis's password.
+	route("/debug/pprof/", trusted, http.HandlerFunc(pprof.Index))
+	route("/debug/pprof/profile", trusted, http.HandlerFunc(pprof.Profile))
+	route("/debug/pprof/symbol", trusted, http.HandlerFunc(pprof.Symbol))
+	route("/debug/pprof/trace", trusted, http.HandlerFunc(pprof.Trace))
+	return closeToOtherPages(mux)
+}
+
+func (s *server) stats(w http.ResponseWriter, r *http.Request) {
+	if s.guard.grant(r) == trusted {
+		s.Stats.ServeHTTP(w, r)
+	} else {
+		s.PublicStats.ServeHTTP(w, r)
+	}
+}

@@ -1,0 +1,91 @@
+package admin
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"envoy-rls/internal/override"
+)
+
+const clientTimeout = 30 * time.Second
+
+// Client calls the API of one replica. An answer other than success is an [*Error].
+type Client struct {
+	Addr  string // host:port, or a URL
+	Token string
+}
+
+// Top returns the most frequent keys.
+func (c Client) Top(ctx context.Context) (Top, error) {
+	return send[Top](ctx, c, http.MethodGet, "top", nil)
+}
+
+// Inspect reads a descriptor's counters.
+func (c Client) Inspect(ctx context.Context, t Target) (Inspection, error) {
+	return postJSON[Inspection](ctx, c, "inspect", t)
+}
+
+// Reset clears a descriptor's counters.
+func (c Client) Reset(ctx context.Context, t Target) (Inspection, error) {
+	return postJSON[Inspection](ctx, c, "reset", t)
+}
+
+// Overrides lists the overrides.
+func (c Client) Overrides(ctx context.Context) (Overrides, error) {
+	return send[Overrides](ctx, c, http.MethodGet, "overrides", nil)
+}
+
+// SetOverride adds an override, or replaces the one of the same descriptor and limit.
+func (c Client) SetOverride(ctx context.Context, q OverrideRequest) (override.Override, error) {
+	return postJSON[override.Override](ctx, c, "overrides", q)
+}
+
+// RemoveOverride ends an override, and returns it.
+func (c Client) RemoveOverride(ctx context.Context, id string) (override.Override, error) {
+	return send[override.Override](ctx, c, http.MethodDelete, "overrides/"+url.PathEscape(id), nil)
+}
+
+func postJSON[A, Q any](ctx context.Context, c Client, route string, question Q) (answer A, err error) {
+	body, err := json.Marshal(question)
+	if err != nil {
+		return answer, err
+	}
+	return send[A](ctx, c, http.MethodPost, route, bytes.NewReader(body))
+}
+
+func send[A any](ctx context.Context, c Client, method, route string, body io.Reader) (answer A, err error) {
+	base := strings.TrimSuffix(c.Addr, "/")
+	if !strings.Contains(base, "://") {
+		base = "http://" + base
+	}
+	request, err := http.NewRequestWithContext(ctx, method, base+"/api/v1/"+route, body)
+	if err != nil {
+		return answer, err
+	}
+	request.Close = true // A command asks once or twice.
+	request.Header.Set("Content-Type", "application/json")
+	if c.Token != "" {
+		request.Header.Set("Authorization", "Bearer "+c.Token)
+	}
+	response, err := (&http.Client{Timeout: clientTimeout}).Do(request)
+	if err != nil {
+		return answer, fmt.Errorf("reach the admin port: %w", err)
+	}
+	defer response.Body.Close()
+
+	decoder := json.NewDecoder(response.Body)
+	if response.StatusCode == http.StatusOK && decoder.Decode(&answer) == nil {
+		return answer, nil
+	}
+	if refusal := (&Error{Status: response.StatusCode}); decoder.Decode(refusal) == nil && refusal.Message != "" {
+		return answer, refusal
+	}
+	return answer, fmt.Errorf("%s does not answer like the admin port of envoy-rls (HTTP status %d)", request.URL.Host, response.StatusCode)
+}

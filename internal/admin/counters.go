@@ -1,0 +1,110 @@
+package admin
+
+import (
+	"net/http"
+	"time"
+
+	"go.uber.org/zap"
+
+	"envoy-rls/internal/desc"
+	"envoy-rls/internal/limits"
+	"envoy-rls/internal/override"
+	"envoy-rls/internal/telemetry/top"
+)
+
+// Inspection is the state of a descriptor's counters.
+type Inspection struct {
+	desc.Text
+	Outcome   string              `json:"outcome"` // a [limits.Match]
+	Counters  []Counter           `json:"counters"`
+	Overrides []override.Override `json:"overrides"`
+	Hints     []string            `json:"hints,omitempty"` // if unmatched
+}
+
+// Counter is one limit's count of a descriptor, with any override applied.
+type Counter struct {
+	ID        string `json:"id"` // as in top
+	Limit     string `json:"limit"`
+	Source    string `json:"source,omitempty"`
+	Rate      string `json:"rate"`
+	Algorithm string `json:"algorithm"`
+	Shadow    bool   `json:"shadow_mode,omitempty"`
+
+	Capacity  int64  `json:"capacity"`
+	Remaining int64  `json:"remaining"`           // negative in debt
+	Cleared   *int64 `json:"cleared,omitempty"`   // after a reset, the usage that it cleared
+	Refusing  bool   `json:"refusing"`            // a call that costs 1 finds no room
+	RetryIn   int64  `json:"retry_in_seconds"`    // until it does; 0 if it does now or never will
+	ResetIn   int64  `json:"reset_in_seconds"`    // until the budget is whole
+	Cooldown  int64  `json:"cooldown_in_seconds"` // until the cooldown ends
+}
+
+func (s *server) inspect(_ *http.Request, t Target) (Inspection, error) {
+	call, err := t.Call()
+	if err != nil {
+		return Inspection{}, err
+	}
+	v, err := s.Limiter.Inspect(call, time.Now())
+	if err != nil {
+		return Inspection{}, err
+	}
+	return s.describe(call, v), nil
+}
+
+func (s *server) reset(r *http.Request, t Target) (Inspection, error) {
+	call, err := t.Call()
+	if err != nil {
+		return Inspection{}, err
+	}
+	v, err := s.Limiter.Reset(call, time.Now())
+	if err != nil {
+		return Inspection{}, err
+	}
+	answer := s.describe(call, v)
+	logged := desc.Of(call.Domain, &call.Descriptors[0], s.HideValues)
+	for i, c := range v.Checks {
+		counter := &answer.Counters[i]
+		counter.Cleared = new(int64(c.Left - c.Before))
+		s.Log.Info("counter reset", zap.String("id", counter.ID), zap.String("domain", logged.Domain),
+			zap.String("descriptor", logged.Descriptor), zap.String("limit", counter.Limit),
+			zap.Int64p("cleared", counter.Cleared), zap.String("by", r.RemoteAddr))
+	}
+	return answer, nil
+}
+
+func (s *server) describe(call *limits.Call, v *limits.Verdict) Inspection {
+	match := v.Statuses[0].Match
+	answer := Inspection{
+		Text:    desc.Of(call.Domain, &call.Descriptors[0], false), // The values are the asker's own.
+		Outcome: match.String(), Counters: []Counter{}, Overrides: []override.Override{},
+	}
+	for _, c := range v.Checks {
+		answer.Counters = append(answer.Counters, describeCounter(c))
+	}
+	digest := digestOf(call)
+	for _, o := range s.Overrides.List() {
+		if o.Digest == digest {
+			answer.Overrides = append(answer.Overrides, o)
+		}
+	}
+	if match == limits.Unmatched {
+		answer.Hints = hintsFor(v.Rules, call)
+	}
+	return answer
+}
+
+func describeCounter(c *limits.Check) Counter {
+	counter := Counter{
+		ID: top.CounterID(c.Counter), Limit: c.Limit.Label(), Source: c.Limit.Source.String(),
+		Rate: c.Limit.Rate.String(), Algorithm: c.Algorithm.String(), Shadow: c.Limit.Shadow,
+		Capacity: int64(c.Capacity), Remaining: int64(c.Left), Refusing: c.Wait > 0,
+		ResetIn: seconds(c.Reset), Cooldown: seconds(c.CooldownFor),
+	}
+	if c.Wait != limits.Never {
+		counter.RetryIn = seconds(c.Wait)
+	}
+	return counter
+}
+
+// seconds rounds up.
+func seconds(d time.Duration) int64 { return int64((d + time.Second - 1) / time.Second) }

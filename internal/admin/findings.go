@@ -1,0 +1,195 @@
+package admin
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+
+	"envoy-rls/internal/fleet"
+	"envoy-rls/internal/limits"
+)
+
+// Finding is something that whoever is on call should know, in words.
+type Finding struct {
+	Severity Severity `json:"severity"`
+	Summary  string   `json:"summary"`
+	Advice   string   `json:"advice"`
+	Detail   string   `json:"detail,omitempty"` // an error's own text
+}
+
+// Severity says how much a finding matters.
+type Severity string
+
+// The severities.
+const (
+	Critical Severity = "critical" // limits are not enforced as written
+	Warning  Severity = "warning"
+	Note     Severity = "note"
+)
+
+// manyRefusals is the share of calls from which refusals are a finding. Some are the service's job.
+const manyRefusals = 0.05
+
+type evidence struct {
+	view       *fleet.View
+	redis      Redis
+	rules      *limits.RuleSet
+	overrides  int
+	shadowMode bool
+}
+
+// diagnose returns the findings, worst first.
+func diagnose(e evidence) []Finding {
+	findings := []Finding{}
+	for _, look := range []func() *Finding{
+		e.redisDown, e.noRules, e.failedReload, e.failureAnswers, e.refusals, e.allShadow, e.unmatched, e.overridden,
+	} {
+		if f := look(); f != nil {
+			findings = append(findings, *f)
+		}
+	}
+	return findings
+}
+
+func (e evidence) redisDown() *Finding {
+	summary := map[RedisState]string{RedisDown: "Redis is down", RedisDegraded: "Part of Redis is down"}[e.redis.State]
+	if summary == "" {
+		return nil
+	}
+	if !e.redis.Since.IsZero() {
+		summary += " (for " + time.Since(e.redis.Since).Round(time.Second).String() + ")"
+	}
+	advice := "Failure modes answer in its place" + failureModes(e.rules) + "."
+	if e.view.Err != nil {
+		advice += " This page shows one replica until Redis is back."
+	}
+	return &Finding{Severity: Critical, Summary: summary, Advice: advice, Detail: e.redis.Error}
+}
+
+// failureModes says what becomes of calls without Redis, starting with a colon.
+func failureModes(rules *limits.RuleSet) string {
+	counts := map[limits.FailureMode]int{}
+	for _, l := range rules.Limits {
+		if !l.Unlimited && !l.Shadow {
+			counts[l.Rule.Settings.FailureMode]++
+		}
+	}
+	effects := map[limits.FailureMode]string{
+		limits.FailOpen: "every call passes", limits.FailClosed: "every call is refused",
+		limits.FailLocal: "each replica enforces its share", limits.FailError: "Envoy's failure_mode_deny decides",
+	}
+	text, separator := "", ": "
+	for _, mode := range limits.FailureModes {
+		if counts[mode] > 0 {
+			text += fmt.Sprintf("%s%s on %s", separator, effects[mode], plural(uint64(counts[mode]), "limit"))
+			separator = "; "
+		}
+	}
+	return text
+}
+
+func (e evidence) noRules() *Finding {
+	if len(e.rules.Domains) > 0 {
+		return nil
+	}
+	return &Finding{Severity: Critical, Summary: "No rules are loaded", Advice: "Nothing is limited. Check the rule folder, or the xDS server."}
+}
+
+func (e evidence) failedReload() *Finding {
+	var names []string
+	var detail string
+	for _, m := range e.view.Members {
+		if m.Rules.Error != "" {
+			names, detail = append(names, m.Name), cmp.Or(detail, m.Rules.Error)
+		}
+	}
+	if names == nil {
+		return nil
+	}
+	f := &Finding{
+		Severity: Warning, Summary: "The last reload of the rules failed", Detail: detail,
+		Advice: "The rules loaded before it are still in force. A replica that restarts will not have them.",
+	}
+	if len(names) < len(e.view.Members) {
+		f.Summary += " on " + strings.Join(names, ", ")
+	}
+	return f
+}
+
+func (e evidence) failureAnswers() *Finding {
+	failed := e.view.Traffic.Calls.Last(time.Minute)[fleet.Failed]
+	if failed == 0 || e.redisDown() != nil {
+		return nil
+	}
+	return &Finding{
+		Severity: Warning, Summary: "Failure modes answered " + plural(failed, "call") + " in the last minute",
+		Advice: "Redis was down, slow or out of memory for at least one replica.",
+	}
+}
+
+func (e evidence) refusals() *Finding {
+	calls := e.view.Traffic.Calls.Last(time.Minute)
+	share := float64(calls[fleet.Refused]) / float64(max(calls.Total(), 1))
+	if share < manyRefusals {
+		return nil
+	}
+	return &Finding{
+		Severity: Warning, Summary: fmt.Sprintf("%.0f%% of calls were refused in the last minute", 100*share),
+		Advice: e.worstLimit() + e.spread(),
+	}
+}
+
+func (e evidence) worstLimit() string {
+	var worst fleet.LimitKey
+	var most uint64
+	for key, series := range e.view.Traffic.Limits {
+		if refused := series.Last(time.Minute)[fleet.Refused]; refused > most {
+			worst, most = key, refused
+		}
+	}
+	if most == 0 {
+		return ""
+	}
+	return fmt.Sprintf("The limit %s in %s refused the most. ", cmp.Or(worst.Name, worst.Rule), worst.Domain)
+}
+
+// spread tells a noisy client from a limit that is too low for many.
+func (e evidence) spread() string {
+	refused := e.view.Traffic.Calls.Last(fleet.Steps * fleet.Step)[fleet.Refused]
+	if len(e.view.Refused) > 0 && e.view.Refused[0].Count > refused/2 {
+		return "One key accounts for most refusals: look at it before you raise the limit."
+	}
+	return "No one key accounts for most refusals, so the limit may be too low."
+}
+
+func (e evidence) allShadow() *Finding {
+	if !e.shadowMode {
+		return nil
+	}
+	return &Finding{Severity: Note, Summary: "Shadow mode is on for the whole service", Advice: "Calls are counted, and none is refused."}
+}
+
+func (e evidence) unmatched() *Finding {
+	if len(e.view.Unmatched) == 0 {
+		return nil
+	}
+	return &Finding{
+		Severity: Note, Summary: plural(uint64(len(e.view.Unmatched)), "kind") + " of descriptor matched no rule",
+		Advice: "Nothing limits such a descriptor.",
+	}
+}
+
+func (e evidence) overridden() *Finding {
+	if e.overrides == 0 {
+		return nil
+	}
+	return &Finding{Severity: Note, Summary: plural(uint64(e.overrides), "override") + " in force", Advice: "An override ends by itself."}
+}
+
+func plural(n uint64, noun string) string {
+	return humanize.Comma(int64(n)) + " " + english.PluralWord(int(n), noun, "")
+}

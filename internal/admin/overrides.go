@@ -1,0 +1,123 @@
+package admin
+
+import (
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	"envoy-rls/internal/bulletin"
+	"envoy-rls/internal/desc"
+	"envoy-rls/internal/limits"
+	"envoy-rls/internal/membackend"
+	"envoy-rls/internal/override"
+)
+
+// MaxOverride is how long an override may last: enough for a monthly quota. What is needed for longer is a rule.
+const MaxOverride = 31 * 24 * time.Hour
+
+// OverrideRequest asks for an override.
+type OverrideRequest struct {
+	Target
+	Limit     string  `json:"limit,omitempty"` // its name; needed with Amount if the rule has several
+	Amount    *uint64 `json:"amount,omitempty"`
+	Unlimited bool    `json:"unlimited,omitempty"`
+	For       string  `json:"for"` // a Go duration
+}
+
+// Overrides lists the overrides in force.
+type Overrides struct {
+	Overrides []override.Override `json:"overrides"`
+	Warning   string              `json:"warning,omitempty"`
+}
+
+func (s *server) listOverrides(r *http.Request) (Overrides, error) {
+	var answer Overrides
+	if err := s.Overrides.Refresh(r.Context()); err != nil {
+		answer.Warning = "Redis did not answer, so these are the last that this replica knew of: " + err.Error()
+	}
+	answer.Overrides = s.Overrides.List()
+	return answer, nil
+}
+
+func (s *server) setOverride(r *http.Request, q OverrideRequest) (o override.Override, err error) {
+	ttl, err := q.validate()
+	if err != nil {
+		return o, err
+	}
+	call, err := q.Call()
+	if err != nil {
+		return o, err
+	}
+	if o.Limit, err = q.chooseLimit(s.Limiter.Rules(), call); err != nil {
+		return o, err
+	}
+	o.Text, o.Digest, o.Amount = desc.Of(call.Domain, &call.Descriptors[0], s.HideValues), digestOf(call), q.Amount
+	switch o, err = s.Overrides.Set(r.Context(), o, ttl); {
+	case errors.Is(err, bulletin.ErrFull):
+		return o, fail(http.StatusConflict, "there are %d overrides already: remove one, or change the rules", bulletin.MaxNotes)
+	case err == nil:
+		s.Log.Info("override set", append(o.LogFields(), zap.String("by", r.RemoteAddr))...)
+	}
+	return o, err
+}
+
+func (s *server) removeOverride(r *http.Request) (o override.Override, err error) {
+	if err := s.Overrides.Refresh(r.Context()); err != nil {
+		return o, err
+	}
+	list := s.Overrides.List()
+	at := slices.IndexFunc(list, func(o override.Override) bool { return o.ID == r.PathValue("id") })
+	if at < 0 {
+		return o, fail(http.StatusNotFound, "there is no such override; it may have expired")
+	}
+	o = list[at]
+	if err = s.Overrides.Remove(r.Context(), o.ID); err == nil {
+		s.Log.Info("override removed", append(o.LogFields(), zap.String("by", r.RemoteAddr))...)
+	}
+	return o, err
+}
+
+func (q *OverrideRequest) validate() (ttl time.Duration, err error) {
+	switch ttl, err = time.ParseDuration(q.For); {
+	case err != nil, ttl < time.Second, ttl > MaxOverride:
+		return 0, fail(http.StatusBadRequest, "for %q: want a duration from 1s to %gh", q.For, MaxOverride.Hours())
+	case q.Unlimited == (q.Amount != nil):
+		return 0, fail(http.StatusBadRequest, "give either an amount or unlimited")
+	case q.Amount != nil && *q.Amount > limits.MaxAmount:
+		return 0, fail(http.StatusBadRequest, "amount %d: the most is %d", *q.Amount, limits.MaxAmount)
+	}
+	return ttl, nil
+}
+
+// chooseLimit refuses an override that would change nothing, or more than was meant. The only limit of a rule goes
+// unnamed, so that an override of it replaces an earlier one however the two were asked for.
+func (q *OverrideRequest) chooseLimit(rules *limits.RuleSet, call *limits.Call) (string, error) {
+	names := limitNames(rules, call)
+	listed := desc.Printable(strings.Join(names, ", "))
+	switch {
+	case len(names) == 0:
+		return "", fail(http.StatusNotFound, "%s", strings.Join(append([]string{"no limit applies to this descriptor"}, hintsFor(rules, call)...), "; "))
+	case q.Limit != "" && !slices.Contains(names, q.Limit):
+		return "", fail(http.StatusBadRequest, "the descriptor has no limit %q, only: %s", q.Limit, listed)
+	case len(names) == 1:
+		return "", nil
+	case q.Limit == "" && q.Amount != nil:
+		return "", fail(http.StatusBadRequest, "say with --limit which limit the amount is for: %s", listed)
+	}
+	return q.Limit, nil
+}
+
+// limitNames lists the limits that the rules put on a call's descriptor, whatever overrides are in force.
+func limitNames(rules *limits.RuleSet, call *limits.Call) (names []string) {
+	bare := limits.NewLimiter(limits.Options{Backend: membackend.New(1)})
+	bare.SetRules(rules)
+	v, _ := bare.Inspect(call, time.Now()) // Memory never fails.
+	for _, c := range v.Checks {
+		names = append(names, c.Limit.Label())
+	}
+	return names
+}

@@ -1,0 +1,21 @@
+// Numbers and times, as people read them.
+
+export const count = new Intl.NumberFormat("en").format;
+
+const threeDigits = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 }).format;
+
+export const perSecond = (n) => `${threeDigits(n)}/s`;
+
+export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
+
+export const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
+
+export const clock = (time) => new Date(time).toLocaleTimeString([], { hour12: false });
+
+export function duration(seconds) {
+  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
+  return `${Math.max(Math.round(seconds / size), 0)} ${unit}`;
+}
+
+// between takes two of the service's own times, so that a wrong clock in the browser does not matter.
+export const between = (earlier, later) => duration((new Date(later) - new Date(earlier)) / 1000);

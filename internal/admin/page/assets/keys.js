@@ -1,0 +1,72 @@
+// The lists that hold clients' values: refused keys, unmatched descriptors and overrides.
+
+import { bar } from "./chart.js";
+import { $, button, code, h, mark, muted, onAction, show, small, table } from "./dom.js";
+import { between, count } from "./format.js";
+
+const fewRows = 5;
+const expanded = new Set();
+
+const reasons = {
+  over_limit: ["refused", "over limit"],
+  cooldown: ["refused", "cooldown"],
+  shadow: ["shadow", "shadow"],
+  backend_failure: ["failed", "Redis failed"],
+};
+
+export function watchKeys(refresh) {
+  $("key-kind").addEventListener("change", refresh);
+  onAction("expand", (id) => {
+    if (!expanded.delete(id)) expanded.add(id);
+    refresh();
+  });
+}
+
+const subject = (key) => [
+  code(key.descriptor),
+  key.cut && mark("warning", "cut short"),
+  small(key.domain, key.hidden && ` · id ${key.id}`),
+];
+
+const lookUp = ({ args, domain, descriptor, own_limit }, label) => args && button(label, "look-up", { domain, descriptor, own_limit });
+
+// showList shows an answer's first rows, or why there are none.
+function showList(id, answer, rows, columns, ifEmpty) {
+  if (answer.refusal) return show(id, muted(answer.refusal.message));
+  const all = expanded.has(id);
+  show(id,
+    answer.warning && h("p", { class: "toned warning" }, answer.warning),
+    rows.length === 0 ? muted(ifEmpty) : table(columns, all ? rows : rows.slice(0, fewRows)),
+    rows.length > fewRows && h("div", { class: "pager" }, button(all ? "Show fewer" : `Show all ${rows.length}`, "expand", id)));
+}
+
+export function showTop(top, now) {
+  const kind = $("key-kind").querySelector(":checked").value;
+  const ago = (row) => `${between(row.last_seen, now)} ago`;
+  show("shadow-count", top.shadow?.length > 0 && mark("shadow", count(top.shadow.length)));
+  showList("key-list", top, top[kind], [
+    { title: "Descriptor", kind: "subject", cell: subject },
+    { title: "Refusals", kind: "number", cell: (row) => count(row.count) },
+    { kind: "trend", cell: (row) => bar(row.count / top[kind][0].count, kind) },
+    { title: "Limit", cell: (row) => [row.limit, small(row.rate)] },
+    { title: "Last", kind: "brief", cell: (row) => [mark(...reasons[row.reason]), small(ago(row))] },
+    { kind: "actions", cell: (row) => lookUp(row, "Inspect") },
+  ], kind === "shadow" ? "No shadow limit would have refused anyone." : "No one was refused.");
+
+  showList("unmatched-list", top, top.unmatched, [
+    { title: "Descriptor", kind: "subject", cell: subject },
+    { title: "Calls", kind: "number", cell: (row) => [count(row.count), small(ago(row))] },
+    { kind: "actions", cell: (row) => lookUp(row, "Why?") },
+  ], "None in the last 5 minutes.");
+}
+
+export const effect = (override) => (override.amount === null ? "no limit" : `amount ${count(override.amount)}`);
+
+export function showOverrides(answer, now) {
+  showList("override-list", answer, answer.overrides, [
+    { title: "Descriptor", kind: "subject", cell: subject },
+    { title: "Gets", kind: "brief", cell: (o) => [effect(o), small(o.limit)] },
+    { title: "Ends in", kind: "number", cell: (o) => between(now, o.expires) },
+    { kind: "actions", cell: (o) => lookUp(o, "Inspect") },
+  ], "None. Inspect a key to get the command that sets one.");
+}

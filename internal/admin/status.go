@@ -1,0 +1,76 @@
+package admin
+
+import (
+	"net/http"
+	"time"
+
+	"envoy-rls/internal/fleet"
+)
+
+// Status is how the service is doing. It holds no client's value.
+type Status struct {
+	Time     time.Time `json:"time"`
+	Findings []Finding `json:"findings"` // worst first; none if all is well
+	Redis    Redis     `json:"redis"`
+	Replicas []Replica `json:"replicas"` // the one that answers comes first
+	Calls    Chart     `json:"calls"`
+}
+
+// Redis is the state of this replica's link to Redis.
+type Redis struct {
+	State   RedisState `json:"state"`
+	Address string     `json:"address,omitempty"`
+	Since   time.Time  `json:"since,omitzero"`
+	Error   string     `json:"error,omitempty"`
+}
+
+// RedisState says whether Redis answers.
+type RedisState string
+
+// The states.
+const (
+	NoRedis       RedisState = "none"
+	RedisUp       RedisState = "up"
+	RedisDegraded RedisState = "degraded" // some shards are down
+	RedisDown     RedisState = "down"
+)
+
+// Replica is a running replica.
+type Replica struct {
+	fleet.Replica
+	CallsLastMinute   uint64 `json:"calls_last_minute"`
+	RefusedLastMinute uint64 `json:"refused_last_minute"`
+}
+
+// Chart is counts over all replicas, one for each step, oldest first.
+type Chart struct {
+	Until       time.Time `json:"until"`
+	StepSeconds int64     `json:"step_seconds"`
+	Allowed     []uint64  `json:"allowed"`
+	Refused     []uint64  `json:"refused"`
+	Shadow      []uint64  `json:"shadow"`
+	Failed      []uint64  `json:"failed"` // answered by a failure mode
+}
+
+func chartOf(series *fleet.Series, until time.Time) Chart {
+	chart := Chart{Until: until, StepSeconds: seconds(fleet.Step)}
+	for _, counts := range series {
+		chart.Allowed = append(chart.Allowed, counts[fleet.Allowed])
+		chart.Refused = append(chart.Refused, counts[fleet.Refused])
+		chart.Shadow = append(chart.Shadow, counts[fleet.Shadow])
+		chart.Failed = append(chart.Failed, counts[fleet.Failed])
+	}
+	return chart
+}
+
+func (s *server) status(r *http.Request) (Status, error) {
+	view := s.Fleet.View(r.Context())
+	status := Status{Time: time.Now().UTC(), Redis: s.Redis(), Calls: chartOf(&view.Traffic.Calls, view.Traffic.Until())}
+	for _, m := range view.Members {
+		status.Replicas = append(status.Replicas, Replica{m.Replica, m.LastMinute.Total(), m.LastMinute[fleet.Refused]})
+	}
+	status.Findings = diagnose(evidence{
+		view: view, redis: status.Redis, rules: s.Limiter.Rules(), overrides: len(s.Overrides.List()), shadowMode: s.ShadowMode,
+	})
+	return status, nil
+}

@@ -1,0 +1,51 @@
+package admin
+
+import (
+	"net/http"
+
+	"envoy-rls/internal/desc"
+	"envoy-rls/internal/explain"
+	"envoy-rls/internal/limits"
+)
+
+// Target names one descriptor. It travels in a request's body, which keeps clients' values out of URLs and their logs.
+type Target struct {
+	Domain     string `json:"domain"`
+	Descriptor string `json:"descriptor"`          // key=value[,key=value...]
+	OwnLimit   string `json:"own_limit,omitempty"` // the limit that Envoy sends with it, if any: "100 per minute"
+}
+
+// Call returns a call that has the target as its only descriptor.
+func (t Target) Call() (*limits.Call, error) {
+	var d limits.Descriptor
+	var err error
+	if d.Entries, err = limits.ParseEntries(t.Descriptor); err == nil && t.OwnLimit != "" {
+		d.Limit, err = desc.ParseRate(t.OwnLimit)
+	}
+	if err != nil {
+		return nil, fail(http.StatusBadRequest, "%v", err)
+	}
+	return &limits.Call{Domain: t.Domain, Descriptors: []limits.Descriptor{d}}, nil
+}
+
+func digestOf(call *limits.Call) limits.Counter {
+	return limits.DescriptorID(call.Domain, call.Descriptors[0].Entries)
+}
+
+func (s *server) explain(_ *http.Request, t Target) (explain.Explanation, error) {
+	call, err := t.Call()
+	if err != nil {
+		return explain.Explanation{}, err
+	}
+	return explain.Call(s.Limiter.Rules(), call.Domain, call.Descriptors[0].Entries), nil
+}
+
+// hintsFor says why a call's descriptor meets no limit, as far as that can be guessed.
+func hintsFor(rules *limits.RuleSet, call *limits.Call) []string {
+	e := explain.Call(rules, call.Domain, call.Descriptors[0].Entries)
+	var hints []string
+	for _, hint := range append(e.Hints, e.Descriptors[0].Hints...) {
+		hints = append(hints, desc.Printable(hint.Text))
+	}
+	return hints
+}

@@ -1,0 +1,32 @@
+// Package bulletin is how replicas tell each other small things: a board of named notes that expire. It defines the
+// board, and has the one for a process that is alone. It knows neither Redis nor what the notes say.
+package bulletin
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// MaxNotes is how many notes a board holds.
+const MaxNotes = 256
+
+// ErrFull refuses a note of a new name while the board holds [MaxNotes].
+var ErrFull = errors.New("the board is full")
+
+// Note is one item of a board.
+type Note struct {
+	Name string // not empty
+	Body []byte
+	TTL  time.Duration // how much longer it stays, so that no two clocks need agree
+}
+
+// Board holds notes. It is safe for concurrent use.
+type Board interface {
+	// Post adds a note, or replaces the one of its name.
+	Post(ctx context.Context, note Note) error
+	// Remove takes a note down, if it is there.
+	Remove(ctx context.Context, name string) error
+	// Read returns the notes that have not expired, in no order.
+	Read(ctx context.Context) ([]Note, error)
+}

@@ -1,0 +1,84 @@
+// Package bulletintest is the suite that every board must pass.
+package bulletintest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"envoy-rls/internal/bulletin"
+)
+
+// Run tests an empty board, and leaves it full of notes that last an hour.
+func Run(t *testing.T, board bulletin.Board) {
+	post := func(name, body string, ttl time.Duration) error {
+		return board.Post(t.Context(), bulletin.Note{Name: name, Body: []byte(body), TTL: ttl})
+	}
+	assert.Empty(t, read(t, board))
+
+	require.NoError(t, post("a", "first", time.Minute))
+	require.NoError(t, post("a", "\x00\xff\r\n", time.Hour))
+	require.NoError(t, post("brief", "x", 20*time.Millisecond))
+	require.Eventually(t, func() bool { return len(read(t, board)) == 1 }, time.Minute, 5*time.Millisecond, "a note expires alone")
+	note := read(t, board)[0]
+	assert.Equal(t, "a", note.Name)
+	assert.Equal(t, "\x00\xff\r\n", string(note.Body), "a second post replaces the first")
+	assert.Greater(t, note.TTL, 50*time.Minute)
+	assert.Less(t, note.TTL, time.Hour)
+
+	require.NoError(t, board.Remove(t.Context(), "a"))
+	require.NoError(t, board.Remove(t.Context(), "a"), "what is gone can be removed")
+	assert.Empty(t, read(t, board))
+
+	for i := range bulletin.MaxNotes {
+		require.NoError(t, post(fmt.Sprint(i), "x", time.Hour))
+	}
+	require.ErrorIs(t, post("one more", "x", time.Hour), bulletin.ErrFull)
+	require.NoError(t, post("0", "y", time.Millisecond), "a full board can still be changed")
+	require.Eventually(t, func() bool { return post("one more", "x", time.Hour) == nil }, time.Minute, 5*time.Millisecond, "expiry makes room")
+	assert.Len(t, read(t, board), bulletin.MaxNotes)
+}
+
+func read(t *testing.T, board bulletin.Board) []bulletin.Note {
+	notes, err := board.Read(t.Context())
+	assert.NoError(t, err)
+	return notes
+}
+
+// Link is one replica's way to a board, which a test on a virtual clock can cut.
+type Link struct {
+	Board bulletin.Board
+	Cut   atomic.Bool
+}
+
+var errCut = errors.New("the link is cut")
+
+// Post implements [bulletin.Board].
+func (l *Link) Post(ctx context.Context, note bulletin.Note) error {
+	if l.Cut.Load() {
+		return errCut
+	}
+	return l.Board.Post(ctx, note)
+}
+
+// Remove implements [bulletin.Board].
+func (l *Link) Remove(ctx context.Context, name string) error {
+	if l.Cut.Load() {
+		return errCut
+	}
+	return l.Board.Remove(ctx, name)
+}
+
+// Read implements [bulletin.Board].
+func (l *Link) Read(ctx context.Context) ([]bulletin.Note, error) {
+	if l.Cut.Load() {
+		return nil, errCut
+	}
+	return l.Board.Read(ctx)
+}

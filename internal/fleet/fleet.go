@@ -1,0 +1,89 @@
+// Package fleet lets any replica answer for all. Each posts a small report of itself, its traffic and its most refused
+// keys on a shared board, and adds up the others' reports when an operator asks. It knows neither Redis nor HTTP.
+package fleet
+
+import (
+	"compress/gzip"
+	"context"
+	"crypto/rand"
+	"sync"
+	"time"
+
+	"envoy-rls/internal/bulletin"
+	"envoy-rls/internal/limits"
+	"envoy-rls/internal/telemetry/top"
+)
+
+const (
+	// A view is at most reportEvery + viewLife stale. reportEvery divides Step.
+	reportEvery = 2 * time.Second
+	viewLife    = time.Second
+
+	// reportLife keeps the counts of a replica that has gone for as long as they are in view.
+	reportLife = top.Window
+)
+
+// Options are the parts of a [Fleet].
+type Options struct {
+	Board   bulletin.Board
+	Top     *top.Tracker
+	Replica func() Replica             // this one
+	Totals  func() map[LimitKey]Counts // what each limit has done here since the start
+}
+
+// Fleet is one replica's link to the others. It is safe for concurrent use.
+type Fleet struct {
+	options  Options
+	id       string
+	recorder recorder
+
+	mu     sync.Mutex
+	view   *View
+	viewAt time.Time
+}
+
+// New returns a fleet that has reported nothing yet.
+func New(options Options) *Fleet {
+	f := &Fleet{options: options, id: rand.Text()}
+	f.recorder.traffic.Store(newTraffic(0))
+	return f
+}
+
+// Observe counts a decided call, here and in the tracker. It keeps no reference to its arguments.
+func (f *Fleet) Observe(call *limits.Call, v *limits.Verdict, took time.Duration) {
+	f.recorder.observe(v)
+	f.options.Top.Observe(call, v, took)
+}
+
+// Run reports until ctx ends. It keeps to the wall clock, so that all replicas' steps cover the same seconds.
+func (f *Fleet) Run(ctx context.Context) {
+	encoder := encoder{gzip.NewWriter(nil)}
+	for {
+		if body, err := encoder.encode(f.report()); err == nil {
+			// The backend reports an outage, and the next report holds all that this one did.
+			_ = f.options.Board.Post(ctx, bulletin.Note{Name: f.id, Body: body, TTL: reportLife})
+		}
+		due := time.Now().Truncate(reportEvery).Add(reportEvery)
+		select {
+		case <-time.After(time.Until(due)):
+			f.recorder.sample(due.Add(-reportEvery), f.options.Totals())
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (f *Fleet) report() *report {
+	return &report{Replica: f.options.Replica(), Top: f.options.Top.Report(), Traffic: f.recorder.traffic.Load()}
+}
+
+// View returns the state of all replicas, which the caller must not change. However many ask, the board is read at
+// most once a second.
+func (f *Fleet) View(ctx context.Context) *View {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if time.Since(f.viewAt) >= viewLife {
+		f.view, f.viewAt = f.gather(context.WithoutCancel(ctx)), time.Now() // Others will share this reading.
+	}
+	return f.view
+}

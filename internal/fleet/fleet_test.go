@@ -1,0 +1,171 @@
+package fleet
+
+import (
+	"context"
+	"crypto/rand"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"envoy-rls/internal/bulletin"
+	"envoy-rls/internal/bulletin/bulletintest"
+	"envoy-rls/internal/limits"
+	"envoy-rls/internal/membackend"
+	"envoy-rls/internal/telemetry/top"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+var userLimit = LimitKey{Domain: "shop", Rule: "user"}
+
+// replica has one rule, which refuses every user.
+type replica struct {
+	*Fleet
+	link    *bulletintest.Link
+	limiter *limits.Limiter
+	refused atomic.Uint64
+	stop    context.CancelFunc
+}
+
+func start(t *testing.T, name string, board bulletin.Board) *replica {
+	r := &replica{link: &bulletintest.Link{Board: board}, limiter: limits.NewLimiter(limits.Options{Backend: membackend.New(10)})}
+	r.limiter.SetRules(limits.NewRuleSet(&limits.Domain{Name: "shop", Rules: []*limits.Rule{
+		{Key: "user", Limits: []*limits.Limit{{Rate: limits.Rate{Unit: limits.Year}, Cost: 1}}},
+	}}))
+	r.Fleet = New(Options{
+		Board: r.link, Top: top.New(false), Replica: func() Replica { return Replica{Name: name} },
+		Totals: func() map[LimitKey]Counts { return map[LimitKey]Counts{userLimit: {Refused: r.refused.Load()}} },
+	})
+	var ctx context.Context
+	ctx, r.stop = context.WithCancel(t.Context())
+	go r.Run(ctx)
+	synctest.Wait()
+	return r
+}
+
+func (r *replica) refuse(times int, user string) {
+	call := &limits.Call{Domain: "shop", Descriptors: []limits.Descriptor{{Entries: []limits.Entry{{Key: "user", Value: user}}}}}
+	for range times {
+		var v limits.Verdict
+		r.limiter.Decide(call, time.Now(), &v)
+		r.Observe(call, &v, 0)
+		r.refused.Add(1)
+	}
+}
+
+func names(v *View) (names []string) {
+	for _, m := range v.Members {
+		names = append(names, m.Name)
+	}
+	return names
+}
+
+func TestARefusalShowsEverywhereWithinFiveSeconds(t *testing.T) {
+	for phase := time.Duration(0); phase < Step; phase += 300 * time.Millisecond {
+		synctest.Test(t, func(t *testing.T) {
+			board := bulletin.NewMemory()
+			a, b := start(t, "a", board), start(t, "b", board)
+			time.Sleep(phase)
+			a.refuse(3, "u1")
+			b.refuse(4, "u1")
+			for range 50 { // A watcher keeps the view as stale as it gets.
+				b.View(t.Context())
+				time.Sleep(100 * time.Millisecond)
+			}
+			view := b.View(t.Context())
+			require.Len(t, view.Refused, 1)
+			assert.EqualValues(t, 7, view.Refused[0].Count)
+			assert.Equal(t, []string{"b", "a"}, names(view))
+		})
+	}
+}
+
+func TestSteadyTrafficChartsAsALevelLine(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		board := bulletin.NewMemory()
+		a := start(t, "a", board)
+		time.Sleep(700 * time.Millisecond)
+		b := start(t, "b", board)
+		for second := range 90 {
+			a.refuse(2, "u1")
+			b.refuse(3, "u2")
+			time.Sleep(time.Second)
+			if view := a.View(t.Context()); second > 70 {
+				assert.Equal(t, Counts{Refused: 5 * 4}, view.Traffic.Calls[Steps-1])
+				assert.Equal(t, Counts{Refused: 5 * 60}, view.Traffic.Limits[userLimit].Last(time.Minute))
+				assert.Equal(t, Counts{Refused: 3 * 60}, view.Members[1].LastMinute)
+			}
+		}
+	})
+}
+
+func TestTheCountsOfAGoneReplicaStayUntilTheyAreOld(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		board := bulletin.NewMemory()
+		a, b := start(t, "a", board), start(t, "b", board)
+		a.refuse(3, "u1")
+		time.Sleep(3 * time.Second)
+		a.stop()
+
+		time.Sleep(time.Minute)
+		view := b.View(t.Context())
+		assert.Equal(t, []string{"b"}, names(view))
+		assert.Len(t, view.Refused, 1)
+		assert.Equal(t, Counts{Refused: 3}, view.Traffic.Calls.Last(Steps*Step))
+
+		time.Sleep(top.Window)
+		view = b.View(t.Context())
+		assert.Empty(t, view.Refused)
+		assert.Empty(t, view.Traffic.Limits)
+	})
+}
+
+func TestWithoutTheBoardAReplicaShowsItsOwn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		board := bulletin.NewMemory()
+		a, b := start(t, "a", board), start(t, "b", board)
+		b.link.Cut.Store(true)
+		a.refuse(3, "u1")
+		b.refuse(4, "u1")
+		time.Sleep(5 * time.Second)
+		view := b.View(t.Context())
+		require.Error(t, view.Err)
+		assert.EqualValues(t, 4, view.Refused[0].Count)
+
+		b.link.Cut.Store(false)
+		time.Sleep(5 * time.Second)
+		assert.EqualValues(t, 7, a.View(t.Context()).Refused[0].Count, "nothing from the outage is lost")
+	})
+}
+
+func TestAReportIsBoundedAndKeepsTheBusiest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		board := bulletin.NewMemory()
+		require.NoError(t, board.Post(t.Context(), bulletin.Note{Name: "junk", Body: []byte("x"), TTL: time.Hour}))
+		a, b := start(t, "a", board), start(t, "b", board)
+		a.refuse(2, "noisy")
+		for range 300 {
+			var long strings.Builder
+			for range 100 {
+				long.WriteString(rand.Text())
+			}
+			a.refuse(1, long.String())
+		}
+		time.Sleep(3 * time.Second)
+
+		notes, err := board.Read(t.Context())
+		require.NoError(t, err)
+		for _, note := range notes {
+			assert.LessOrEqual(t, len(note.Body), maxReport)
+		}
+		view := b.View(t.Context())
+		assert.Equal(t, "user=noisy", view.Refused[0].Descriptor)
+		assert.True(t, view.Refused[1].Cut)
+	})
+}

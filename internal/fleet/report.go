@@ -1,0 +1,69 @@
+package fleet
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/gob"
+	"time"
+
+	"envoy-rls/internal/telemetry/top"
+)
+
+// Replica is what a replica says about itself.
+type Replica struct {
+	Name    string    `json:"name"`
+	Version string    `json:"version"`
+	Started time.Time `json:"started"`
+	Rules   Rules     `json:"rules"`
+}
+
+// Rules is the state of a replica's rules.
+type Rules struct {
+	Domains  int       `json:"domains"`
+	Limits   int       `json:"limits"`
+	LoadedAt time.Time `json:"loaded_at,omitzero"`
+	Error    string    `json:"error,omitempty"` // why the last reload failed, if it did
+}
+
+// report is a replica's note on the board. Replicas of different versions read each other's, so a field may be added
+// but not changed.
+type report struct {
+	Replica Replica
+	Top     top.Report
+	Traffic *Traffic
+}
+
+// encoder keeps its compressor, which is large, from one report to the next.
+type encoder struct{ zip *gzip.Writer }
+
+// maxReport is the size in bytes that keeps the reading of all reports a short job for Redis.
+const maxReport = 32 << 10
+
+// encode keeps the busiest keys and limits, as many as fit in maxReport.
+func (e *encoder) encode(r *report) ([]byte, error) {
+	for n := top.MaxKeys; ; n /= 2 {
+		body, err := e.compress(&report{Replica: r.Replica, Top: r.Top.First(n), Traffic: r.Traffic.busiest(n)})
+		if err != nil || len(body) <= maxReport || n == 0 {
+			return body, err
+		}
+	}
+}
+
+func (e *encoder) compress(r *report) ([]byte, error) {
+	var body bytes.Buffer
+	e.zip.Reset(&body)
+	if err := gob.NewEncoder(e.zip).Encode(r); err != nil {
+		return nil, err
+	}
+	err := e.zip.Close()
+	return body.Bytes(), err
+}
+
+func decode(body []byte) (*report, error) {
+	zip, err := gzip.NewReader(bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	r := &report{Traffic: newTraffic(0)}
+	return r, gob.NewDecoder(zip).Decode(r)
+}

@@ -1,0 +1,131 @@
+package override
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+
+	"envoy-rls/internal/bulletin"
+	"envoy-rls/internal/bulletin/bulletintest"
+	"envoy-rls/internal/limits"
+	"envoy-rls/internal/membackend"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+type replica struct {
+	*Store
+	link *bulletintest.Link
+	logs *observer.ObservedLogs
+}
+
+// startTwo starts two replicas whose one rule refuses every user.
+func startTwo(t *testing.T) (a, b replica) {
+	board := bulletin.NewMemory()
+	start := func() replica {
+		limiter := limits.NewLimiter(limits.Options{Backend: membackend.New(10)})
+		limiter.SetRules(limits.NewRuleSet(&limits.Domain{Name: "shop", Rules: []*limits.Rule{
+			{Key: "user", Limits: []*limits.Limit{{Rate: limits.Rate{Unit: limits.Year}, Cost: 1}}},
+		}}))
+		core, logs := observer.New(zap.InfoLevel)
+		link := &bulletintest.Link{Board: board}
+		r := replica{NewStore(link, limiter, zap.New(core)), link, logs}
+		go r.Run(t.Context())
+		synctest.Wait()
+		return r
+	}
+	return start(), start()
+}
+
+func entries(user string) []limits.Entry { return []limits.Entry{{Key: "user", Value: user}} }
+
+func (r replica) allows(user string) bool {
+	var v limits.Verdict
+	r.limiter.Decide(&limits.Call{Domain: "shop", Descriptors: []limits.Descriptor{{Entries: entries(user)}}}, time.Now(), &v)
+	return v.Code == limits.Allowed
+}
+
+func (r replica) set(t *testing.T, user string, amount *uint64, ttl time.Duration) Override {
+	o, err := r.Set(t.Context(), Override{Digest: limits.DescriptorID("shop", entries(user)), Amount: amount}, ttl)
+	require.NoError(t, err)
+	return o
+}
+
+func (r replica) logged() (messages []string) {
+	for _, entry := range r.logs.All() {
+		messages = append(messages, entry.Message+": "+entry.ContextMap()["effect"].(string))
+	}
+	return messages
+}
+
+func TestAnOverrideSpreadsAndExpires(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b := startTwo(t)
+		o := a.set(t, "u1", nil, time.Minute)
+		assert.True(t, a.allows("u1"), "at once where it was set")
+
+		time.Sleep(2*time.Second - time.Millisecond)
+		assert.True(t, b.allows("u1"))
+		assert.False(t, b.allows("u2"))
+		require.Len(t, b.List(), 1)
+		assert.Equal(t, o.ID, b.List()[0].ID)
+
+		time.Sleep(time.Until(o.Expires))
+		assert.False(t, a.allows("u1"))
+		assert.False(t, b.allows("u1"))
+		assert.Empty(t, b.List())
+		synctest.Wait()
+		assert.Equal(t, []string{"override in force: no limit", "override ended: no limit"}, b.logged())
+	})
+}
+
+func TestAnOverrideIsReplacedAndRemoved(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b := startTwo(t)
+		a.set(t, "u1", nil, time.Hour)
+		o := b.set(t, "u1", new(uint64(1)), time.Hour)
+		time.Sleep(2 * time.Second)
+		assert.Len(t, a.List(), 1)
+		assert.Equal(t, []bool{true, false}, []bool{a.allows("u1"), a.allows("u1")})
+
+		require.NoError(t, b.Remove(t.Context(), o.ID))
+		assert.Empty(t, b.List())
+		time.Sleep(2 * time.Second)
+		assert.Equal(t, []string{"override in force: no limit", "override in force: amount 1", "override ended: amount 1"}, a.logged())
+	})
+}
+
+func TestKnownOverridesOutlastAnOutageButNotTheirTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, _ := startTwo(t)
+		o := a.set(t, "u1", nil, time.Minute)
+		a.link.Cut.Store(true)
+		time.Sleep(30 * time.Second)
+
+		require.Error(t, a.Remove(t.Context(), o.ID))
+		_, err := a.Set(t.Context(), Override{Digest: limits.DescriptorID("shop", entries("u2"))}, time.Hour)
+		require.Error(t, err)
+		assert.True(t, a.allows("u1"))
+		assert.False(t, a.allows("u2"), "what could not be stored is not in force")
+
+		time.Sleep(32 * time.Second)
+		assert.False(t, a.allows("u1"))
+		assert.Contains(t, a.logged(), "override ended: no limit")
+	})
+}
+
+func TestAnUnreadableNoteCancelsNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b := startTwo(t)
+		a.set(t, "u1", nil, time.Minute)
+		require.NoError(t, a.link.Post(t.Context(), bulletin.Note{Name: "junk", Body: []byte("{"), TTL: time.Hour}))
+		time.Sleep(2 * time.Second)
+		assert.Len(t, b.List(), 1)
+	})
+}
