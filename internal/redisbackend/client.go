@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"net"
 	"sync"
 	"time"
 
@@ -96,7 +97,7 @@ func (c *clients) closeAll() {
 func (c *clients) settings(n node) *redis.Options {
 	target := &c.options.Target
 	settings := &redis.Options{
-		Network: "tcp", Addr: n.addr, TLSConfig: c.options.TLS,
+		Network: "tcp", Addr: n.addr,
 		Protocol: 2, DisableIdentity: true,
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 
@@ -107,7 +108,10 @@ func (c *clients) settings(n node) *redis.Options {
 	if target.Unix && n.addr == target.Addrs[0] {
 		settings.Network = "unix"
 	}
-	if target.TLS && settings.TLSConfig == nil {
+	if c.options.TLS != nil {
+		host, _, _ := net.SplitHostPort(n.addr) // A Unix socket has none.
+		settings.TLSConfig = c.options.TLS(host)
+	} else if target.TLS {
 		settings.TLSConfig = &tls.Config{}
 	}
 	if n.sentinel {

@@ -17,8 +17,8 @@ const DefaultTimeout = 250 * time.Millisecond
 type Options struct {
 	Target Target
 
-	// TLS, if set, turns TLS on whatever Target says. It serves for Sentinels too.
-	TLS *tls.Config
+	// TLS, if set, turns TLS on whatever Target says, and gives the configuration for a host. It serves for Sentinels too.
+	TLS func(host string) *tls.Config
 	// PasswordFile holds a password that replaces Target's. It is read for each new connection, so it may rotate.
 	PasswordFile string
 

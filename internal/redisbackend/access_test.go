@@ -1,0 +1,119 @@
+package redisbackend
+
+import (
+	"crypto/tls"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"envoy-rls/internal/limits"
+	"envoy-rls/internal/testenv"
+	"envoy-rls/internal/testenv/redistest"
+)
+
+func addUser(s *redistest.Server, rules string) {
+	args := []any{"acl", "setuser"}
+	for rule := range strings.FieldsSeq(rules) {
+		args = append(args, rule)
+	}
+	s.Do(args...)
+}
+
+func TestTheDocumentedACLIsEnough(t *testing.T) {
+	t.Parallel()
+	rules := regexp.MustCompile(`ACL SETUSER (rls on >PASSWORD .*)`).FindStringSubmatch(testenv.RepoFile(t, "docs/reliability.md"))
+	require.NotNil(t, rules)
+	server := redistest.Start(t)
+	addUser(server, rules[1])
+	b := connect(t, "redis://rls:PASSWORD@"+server.Addr+"/2", func(o *Options) { o.Prefix, o.Replicas = "PREFIX", 5 })
+
+	assert.Equal(t, Single, b.State().Topology)
+	for _, algorithm := range limits.Algorithms {
+		for _, action := range []limits.Action{limits.Take, limits.Refund, limits.Clear} {
+			c := take(algorithm.String(), 1, 10)
+			c.Algorithm, c.Action = algorithm, action
+			require.NoError(t, b.decide(c).Err)
+		}
+	}
+	testenv.Eventually(t, "a heartbeat", func() bool { return b.Replicas() == 1 })
+	assert.Empty(t, server.Do("acl", "log").Val())
+	assert.NotEmpty(t, server.Info("db2"))
+}
+
+func TestRefusedAccessIsExplainedOnceAndWithoutThePassword(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	addUser(server, "u1 on >secret ~* +@all")
+	addUser(server, "no-scripts on >secret ~* +@all -@scripting")
+	addUser(server, "no-time on >secret ~* +@all -time")
+	addUser(server, "other-keys on >secret ~other* +@all")
+	locked := redistest.Start(t, "--requirepass", "secret")
+
+	for _, url := range []string{
+		"u1:secret2@" + server.Addr, "no-scripts:secret@" + server.Addr, "no-time:secret@" + server.Addr,
+		"other-keys:secret@" + server.Addr, locked.Addr, ":secret2@" + locked.Addr,
+	} {
+		b := launch(t, "redis://"+url)
+		b.awaitLog("check the user, the password and the ACL")
+		require.ErrorIs(t, b.decide(take("a", 1, 1)).Err, limits.ErrDown, url)
+
+		b.seen.errors.Clear()
+		testenv.Eventually(t, "another try", func() bool { return b.seen.saw(faultDenied) })
+		assert.Equal(t, 1, b.logs.Len(), url)
+		assert.NotContains(t, fmt.Sprintf("%+v %+v", b.logs.All()[0].ContextMap(), b.State()), "secret", url)
+		b.stop()
+	}
+}
+
+func TestThePasswordFileMayRotate(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	addUser(server, "u1 on >first ~* +@all")
+	file := testenv.TempFile(t, "password", "first\n")
+	b := connect(t, "redis://u1@"+server.Addr, func(o *Options) { o.PasswordFile = file })
+
+	addUser(server, "u1 resetpass >second")
+	server.Do("client", "kill", "user", "u1")
+	b.awaitLog("check the user")
+	require.NoError(t, os.WriteFile(file, []byte("\ufeffsecond\r\n"), 0o600))
+	b.awaitUp()
+	require.NoError(t, b.decide(take("a", 1, 1)).Err)
+
+	_, err := New(Options{Target: b.options.Target, PasswordFile: file + ".missing"})
+	assert.ErrorIs(t, err, os.ErrNotExist)
+}
+
+func TestSentinelsHaveTheirOwnCredentials(t *testing.T) {
+	t.Parallel()
+	s := redistest.StartSentinels(t, 1, "user default off", "user watcher on >other +@all")
+	addUser(s.Primary, "u1 on >secret ~* +@all")
+	url := strings.Replace(s.URL, "://", "://u1:secret@", 1)
+
+	launch(t, url).awaitLog("check the user")
+	b := connect(t, url+"?sentinel_username=watcher&sentinel_password=other")
+	require.NoError(t, b.decide(take("a", 1, 1)).Err)
+	assert.Contains(t, s.Primary.Do("client", "list").Val(), "user=u1")
+}
+
+func TestTLS(t *testing.T) {
+	t.Parallel()
+	ca := testenv.NewCA(t)
+	_, addr := redistest.StartTLS(t, ca)
+	url := "rediss://" + addr
+
+	b := connect(t, url, func(o *Options) {
+		o.TLS = func(string) *tls.Config {
+			return &tls.Config{RootCAs: ca.Pool, Certificates: []tls.Certificate{ca.Issue().TLS}}
+		}
+	})
+	require.NoError(t, b.decide(take("a", 1, 1)).Err)
+
+	assert.Contains(t, launch(t, url).awaitLog("Redis is down").ContextMap()["error"], "certificate")
+	anonymous := launch(t, url, func(o *Options) { o.TLS = func(string) *tls.Config { return &tls.Config{RootCAs: ca.Pool} } })
+	assert.ErrorIs(t, anonymous.decide(take("a", 1, 1)).Err, limits.ErrDown)
+}

@@ -1,0 +1,126 @@
+// Package adopt carries over the usage that envoyproxy/ratelimit, "the reference", has counted in the same Redis, so
+// that moving in the middle of a month gives no one a fresh quota. It never writes the reference's keys, and knows
+// nothing of topologies or of how a counter is stored.
+//
+// Before a call is decided, the reference's count for each of its limits of a day or longer is read. What no replica
+// has claimed of it yet is claimed, and then charged. On a Cluster those two steps touch different nodes and cannot be
+// one. Claiming comes first, so a failure between them loses that usage and never charges it twice.
+package adopt
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"github.com/redis/go-redis/v9"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"envoy-rls/internal/limits"
+)
+
+const (
+	// lookEvery is how long a count that has been read is trusted. During a rolling swap it goes on rising.
+	lookEvery = 5 * time.Second
+	// remembered is how many counts a replica keeps in mind. One that it has forgotten is only read again sooner.
+	remembered = 50_000
+	// maxRunning bounds the looks in progress. Beyond it, a look is left to the counter's next call.
+	maxRunning = 1024
+)
+
+// Redis is the backend that holds both the reference's counts and ours. See [redisbackend.Backend].
+type Redis interface {
+	limits.Backend
+	Key(name string) string
+	Do(ctx context.Context, key string, args ...any) *redis.Cmd
+	Eval(ctx context.Context, source, key string, args ...any) *redis.Cmd
+}
+
+// Options configure a [Backend]. All are required.
+type Options struct {
+	Redis   Redis
+	Prefix  string        // the reference's CACHE_KEY_PREFIX
+	Timeout time.Duration // the longest that a call waits for Redis
+	Logger  *zap.Logger
+}
+
+// Backend is a [limits.Backend] that adopts, and then lets Options.Redis decide. It is safe for concurrent use.
+type Backend struct {
+	options Options
+	log     *zap.Logger
+
+	mu      sync.Mutex
+	looks   *simplelru.LRU[limits.Counter, *look] // the latest, by mark
+	running int
+}
+
+// New returns a backend.
+func New(options Options) *Backend {
+	looks, _ := simplelru.NewLRU[limits.Counter, *look](remembered, nil) // Only a size below 1 fails.
+	log := options.Logger.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
+		return zapcore.NewSamplerWithOptions(core, time.Minute, 1, 0)
+	}))
+	return &Backend{options: options, log: log, looks: looks}
+}
+
+// Decide implements [limits.Backend].
+func (b *Backend) Decide(t *limits.Ticket) {
+	var pending []*look
+	for _, c := range t.Checks {
+		// An algorithm without debt cannot be charged for what has already passed.
+		if !c.Limit.Unit.OnCalendar() || c.Algorithm.Traits().NoDebt {
+			continue
+		}
+		for _, w := range windowsOf(c.Limit.Unit, t.Now) {
+			key := b.options.Prefix + keyOf(t.Call.Domain, t.Call.Descriptors[c.Descriptor].Entries, c.Limit.Rule, w)
+			if l := b.lookAt(key, w, c, t.Now); l != nil {
+				pending = append(pending, l)
+			}
+		}
+	}
+	if len(pending) > 0 {
+		b.await(pending, t)
+	}
+	b.options.Redis.Decide(t)
+}
+
+// lookAt returns the look at key that is in progress, starting one if it is due. It returns nil if there is none to
+// wait for.
+func (b *Backend) lookAt(key string, w window, c *limits.Check, now time.Time) *look {
+	mark := c.Counter.Derive("adopted from " + key)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+
+	last, known := b.looks.Get(mark)
+	switch {
+	case known && !last.finished():
+		return last
+	case known && last.err == nil && now.Sub(last.started) < lookEvery, b.running == maxRunning:
+		return nil
+	}
+	l := &look{started: now, done: make(chan struct{})}
+	if known {
+		l.adopted = last.adopted
+	}
+	b.looks.Add(mark, l)
+	b.running++
+	go b.run(l, source{key: key, mark: mark, end: w.end, weight: c.Limit.Cost}, limits.Check{Counter: c.Counter, Terms: c.Terms})
+	return l
+}
+
+// await leaves the call at least half of its time. A look that takes longer goes on without it.
+func (b *Backend) await(pending []*look, t *limits.Ticket) {
+	wait := b.options.Timeout
+	if t.Patience > 0 {
+		wait = min(wait, t.Patience)
+	}
+	late := time.After(wait / 2)
+	for _, l := range pending {
+		select {
+		case <-l.done:
+		case <-late:
+			return
+		}
+	}
+}

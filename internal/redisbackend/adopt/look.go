@@ -1,0 +1,104 @@
+package adopt
+
+import (
+	"context"
+	_ "embed"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"go.uber.org/zap"
+
+	"envoy-rls/internal/limits"
+)
+
+// lastMoments is how long before a window's end claiming stops, by Redis's clock, so that what was used in one window
+// cannot be charged to the next.
+const lastMoments = 5 * time.Second
+
+//go:embed claim.lua
+var claimScript string
+
+// look is one attempt to bring a counter up to one of the reference's counts. It belongs to no call, so that a caller
+// who leaves cannot stop it between claiming and charging.
+type look struct {
+	started time.Time
+	done    chan struct{}
+
+	// These are the look's own until done is closed.
+	adopted int64 // how much of the count is known to be claimed
+	err     error
+}
+
+func (l *look) finished() bool {
+	select {
+	case <-l.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// source is one of the reference's counts, as one counter sees it.
+type source struct {
+	key    string
+	mark   limits.Counter // names the record of how much has been claimed
+	end    time.Time      // of its window
+	weight uint64         // what each of its hits costs the counter
+}
+
+func (b *Backend) run(l *look, from source, into limits.Check) {
+	l.err = b.adopt(l, from, into)
+	if l.err != nil && !errors.Is(l.err, limits.ErrDown) { // The backend reports that itself.
+		b.log.Warn("could not adopt a counter", zap.Error(l.err))
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.running--
+	close(l.done)
+}
+
+func (b *Backend) adopt(l *look, from source, into limits.Check) error {
+	count, err := b.read(from.key)
+	if err != nil || count <= l.adopted {
+		return err
+	}
+	rise, err := b.claim(from, count)
+	if err != nil {
+		return fmt.Errorf("claim the count: %w", err)
+	}
+	l.adopted = count
+	if rise > 0 {
+		b.charge(into, min(float64(rise)*float64(from.weight), limits.MaxAmount))
+	}
+	return nil
+}
+
+// read gives up if a flood keeps it waiting for its turn: the counter's next call tries again.
+func (b *Backend) read(key string) (int64, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), b.options.Timeout)
+	defer cancel()
+	count, err := b.options.Redis.Do(ctx, key, "get", key).Int64()
+	if err != nil && !errors.Is(err, redis.Nil) {
+		return 0, fmt.Errorf("read the reference's count: %w", err)
+	}
+	return count, nil
+}
+
+// claim has no deadline but the backend's own, since a reply that is not waited for is usage lost.
+func (b *Backend) claim(from source, count int64) (rise int64, err error) {
+	key := b.options.Redis.Key("adopted:" + hex.EncodeToString(from.mark[:]))
+	deadline := from.end.Add(-lastMoments).Unix()
+	return b.options.Redis.Eval(context.Background(), claimScript, key, min(count, limits.MaxAmount), deadline).Int64()
+}
+
+// charge is not tried again, because Redis may have run it.
+func (b *Backend) charge(c limits.Check, cost float64) {
+	c.Action, c.Role, c.Cost, c.Need, c.Cooldown = limits.Force, limits.Advisory, cost, cost, 0
+	b.options.Redis.Decide(&limits.Ticket{Checks: []*limits.Check{&c}, Now: time.Now()})
+	if c.Err != nil {
+		b.log.Warn("usage that was being adopted may be lost", zap.Float64("amount", cost), zap.Error(c.Err))
+	}
+}

@@ -1,0 +1,287 @@
+package redisbackend
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"envoy-rls/internal/limits"
+	"envoy-rls/internal/testenv"
+	"envoy-rls/internal/testenv/redistest"
+)
+
+// jam freezes the server with both senders waiting for it, so that further calls stay in the queue. The calls that it
+// makes are on the counter "jam".
+func jam(b *running, server *redistest.Server) {
+	server.Freeze()
+	for range sendersPerShard {
+		b.submit([]*limits.Check{take("jam", 1, 1000)}, deadline{start: time.Now(), wait: time.Hour})
+		testenv.Eventually(b.tb, "a sender to take a job", func() bool { return b.queued() == 0 })
+	}
+}
+
+func (r *running) queued() int {
+	s := r.layout.Load().shards[0]
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.queued
+}
+
+func TestCallsThatWaitTogetherLeaveInBoundedBatches(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	b := connect(t, server.URL)
+	jam(b, server)
+	var calls sync.WaitGroup
+	for i := range 2 * batchChecks {
+		calls.Go(func() { assert.NoError(t, b.decide(take(fmt.Sprint(i), 1, 1)).Err) })
+	}
+	testenv.Eventually(t, "the calls to queue", func() bool { return b.queued() == 2*batchChecks })
+	server.Thaw()
+	calls.Wait()
+	testenv.Eventually(t, "every reply", func() bool { return b.seen.checks.Load() == sendersPerShard+2*batchChecks })
+	assert.EqualValues(t, sendersPerShard+2, b.seen.batches.Load())
+	assert.EqualValues(t, batchChecks, b.seen.largest.Load())
+}
+
+func TestTheLargestCallGoesAlone(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	for _, scheme := range []string{"redis://", "redis+proxy://"} {
+		b := connect(t, scheme+server.Addr)
+		checks := make([]*limits.Check, limits.MaxDescriptors*limits.MaxLimitsPerRule)
+		for i := range checks {
+			checks[i] = take(fmt.Sprint(scheme, i), 1, 5)
+		}
+		b.decide(checks...)
+		for _, c := range checks {
+			require.NoError(t, c.Err)
+			require.EqualValues(t, 4, c.Left)
+		}
+	}
+}
+
+func TestACallThatGaveUpIsLateAndNeverCharged(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	b := connect(t, server.URL)
+	refunded := b.decide(take("refunded", 5, 100))
+	jam(b, server)
+
+	require.ErrorIs(t, b.decideWithin(time.Millisecond, take("a", 1, 100)).Err, limits.ErrLate)
+	require.ErrorIs(t, b.decideWithin(time.Nanosecond, take("a", 1, 100)).Err, limits.ErrLate)
+	require.ErrorIs(t, b.decideWithin(time.Nanosecond, refunded.Undo()).Err, limits.ErrLate)
+	assert.True(t, b.State().Up, "a caller's deadline is no evidence against Redis")
+
+	server.Thaw()
+	testenv.Eventually(t, "the undo, which nobody waits for", func() bool { return b.used("refunded") == 0 })
+	assert.Zero(t, b.used("a"))
+}
+
+func TestAFullQueueIsLate(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	b := connect(t, server.URL)
+	jam(b, server)
+	for range queueChecks {
+		b.submit([]*limits.Check{take("a", 1, 1)}, deadline{start: time.Now(), wait: time.Hour})
+	}
+	require.ErrorIs(t, b.decide(take("a", 1, 1)).Err, limits.ErrLate)
+	assert.Equal(t, queueChecks, b.queued())
+	assert.True(t, b.seen.saw(faultQueueFull))
+}
+
+func TestSilenceForTheTimeoutIsDown(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	b := connect(t, server.URL, func(o *Options) { o.Timeout = DefaultTimeout })
+	server.Freeze()
+	testenv.Eventually(t, "Redis to be down", func() bool {
+		b.decideWithin(time.Millisecond, take("a", 1, 1e9))
+		return !b.State().Up
+	})
+	require.ErrorIs(t, b.decide(take("b", 1, 100)).Err, limits.ErrDown)
+	require.ErrorIs(t, b.decideWithin(time.Nanosecond, take("b", 1, 100)).Err, limits.ErrDown)
+	require.ErrorIs(t, b.Do(t.Context(), "k", "get", "k").Err(), limits.ErrDown)
+
+	server.Thaw()
+	b.awaitUp()
+	assert.Empty(t, server.Keys(key("b")))
+}
+
+func TestACallThatWaitsOutTheTimeoutFindsRedisDown(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	b := connect(t, server.URL, func(o *Options) { o.Timeout = DefaultTimeout })
+	server.Freeze()
+	assert.ErrorIs(t, b.decide(take("a", 1, 100)).Err, limits.ErrDown)
+}
+
+func TestItStartsWithoutRedisAndOutlivesRestarts(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	server.Kill()
+	b := launch(t, server.URL, func(o *Options) { o.Replicas = 4 })
+	assert.Equal(t, 4, b.Replicas())
+	for range 2 {
+		require.ErrorIs(t, b.decide(take("a", 1, 100)).Err, limits.ErrDown)
+		testenv.Eventually(t, "the observer to hear", func() bool { return b.seen.down.Load() == 1 })
+		server.Restart()
+		b.awaitUp()
+		assert.EqualValues(t, 99, b.decide(take("a", 1, 100)).Left)
+		assert.Equal(t, Single, b.State().Topology)
+		server.Kill()
+	}
+}
+
+func TestTheFirstCallWaitsForTheFirstConnection(t *testing.T) {
+	t.Parallel()
+	assert.NoError(t, launch(t, redistest.Start(t).URL).decide(take("a", 1, 1)).Err)
+}
+
+func TestAChargeWhoseReplyIsLostIsNotSentAgain(t *testing.T) {
+	t.Parallel()
+	relay := redistest.StartRelay(t, redistest.Start(t).Addr)
+	b := connect(t, relay.Addr)
+	relay.LoseReply(key("a"))
+	require.ErrorIs(t, b.decide(take("a", 7, 100)).Err, limits.ErrDown)
+	b.awaitUp()
+	assert.Equal(t, 7, b.used("a"))
+}
+
+func TestACallFollowsAnAddressToTheNewPrimary(t *testing.T) {
+	t.Parallel()
+	old, successor := redistest.Start(t), redistest.Start(t)
+	relay := redistest.StartRelay(t, old.Addr)
+	b := connect(t, relay.Addr)
+	require.NoError(t, b.decide(take("a", 1, 100)).Err)
+
+	relay.Retarget(successor.Addr)
+	old.Follow(successor)
+	require.NoError(t, b.decide(take("b", 7, 100)).Err)
+	assert.Equal(t, 7, b.used("b"))
+	assert.Len(t, successor.Keys(key("b")), 1)
+}
+
+func TestOutOfMemoryIsLateNotDown(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	before := connect(t, server.URL)
+	server.Do("config", "set", "maxmemory", 1)
+	during := connect(t, server.URL)
+	for _, b := range []*running{before, during} {
+		require.ErrorIs(t, b.decide(take("a", 1, 100)).Err, limits.ErrLate)
+		b.awaitLog("out of memory")
+		testenv.Eventually(t, "heartbeats to go on", func() bool { return b.Replicas() == 2 })
+	}
+
+	server.Do("config", "set", "maxmemory", 0)
+	testenv.Eventually(t, "the server to be known as one primary", func() bool { return during.State().Topology == Single })
+	assert.EqualValues(t, 99, during.decide(take("a", 1, 100)).Left)
+}
+
+func TestEvictionIsWarnedOf(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	for _, c := range []struct{ maxmemory, policy, want string }{
+		{"0", "allkeys-lru", ""}, {"1gb", "noeviction", ""}, {"1gb", "volatile-lru", "volatile-lru"},
+	} {
+		server.Do("config", "set", "maxmemory", c.maxmemory, "maxmemory-policy", c.policy)
+		b := connect(t, server.URL)
+		assert.Equal(t, c.want, b.State().Shards[0].EvictionPolicy)
+		assert.Equal(t, c.want != "", b.logs.FilterMessageSnippet("may evict").Len() == 1)
+		testenv.Eventually(t, "the observer to hear", func() bool { return b.seen.evicts.Load() == (c.want != "") })
+	}
+}
+
+// The backend's timeout is longer than the test's patience.
+func TestItStopsWithRedisFrozen(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	b := connect(t, server.URL)
+	jam(b, server)
+	connecting := launch(t, server.URL)
+	var stopped atomic.Bool
+	go func() {
+		var all sync.WaitGroup
+		all.Go(func() { assert.ErrorIs(t, b.decide(take("a", 1, 1)).Err, limits.ErrDown) })
+		all.Go(b.stop)
+		all.Go(connecting.stop)
+		all.Wait()
+		stopped.Store(true)
+	}()
+	testenv.Eventually(t, "the backends to stop", stopped.Load)
+	assert.ErrorIs(t, b.decide(take("a", 1, 1)).Err, limits.ErrDown)
+}
+
+func TestReplicasComeAndGo(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	relay := redistest.StartRelay(t, server.Addr)
+	b, leaver := connect(t, server.URL), connect(t, server.URL)
+	connect(t, relay.Addr)
+	connect(t, server.URL, func(o *Options) { o.Prefix = "another service" })
+	testenv.Eventually(t, "three replicas", func() bool { return b.Replicas() == 3 })
+
+	leaver.stop()
+	assert.LessOrEqual(t, server.Do("zcard", b.Key("replicas")).Val(), int64(2), "a replica that stops says so")
+	relay.Retarget(testenv.FreeAddr(t))
+	relay.LoseReply("eval")
+	testenv.Eventually(t, "the one that is cut off to be missed", func() bool { return b.Replicas() == 1 })
+}
+
+func TestTheCountDoesNotFallWhileReplicasRejoinAnEmptyRedis(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	connected := connect(t, server.URL, func(o *Options) { o.Prefix = "unused" })
+	// Beats of our own making, counted apart from those that the backend sends.
+	b := &Backend{log: connected.log, observer: noObserver{}, discovered: connected.discovered}
+	b.layout.Store(connected.layout.Load())
+	first, second := newHeartbeat(b), newHeartbeat(b)
+	first.beat(t.Context())
+	second.beat(t.Context())
+	b.replicas.Store(2)
+
+	server.Do("del", first.key)
+	first.beat(t.Context())
+	assert.Equal(t, 2, b.Replicas())
+	testenv.Eventually(t, "the count to fall in the end", func() bool {
+		first.beat(t.Context())
+		return b.Replicas() == 1
+	})
+}
+
+func BenchmarkDecide(b *testing.B) {
+	server := redistest.Start(b)
+	for _, scheme := range []string{"redis", "redis+proxy"} {
+		for _, counters := range []int{1, 3} {
+			b.Run(fmt.Sprintf("%s/%d counters", scheme, counters), func(b *testing.B) {
+				backend := connect(b, scheme+"://"+server.Addr)
+				var next atomic.Uint32
+				b.ReportAllocs()
+				b.SetParallelism(64)
+				b.ResetTimer()
+				b.RunParallel(func(pb *testing.PB) {
+					var ticket limits.Ticket
+					for i := range counters {
+						ticket.Checks = append(ticket.Checks, take(fmt.Sprint(i), 1, 1e9))
+					}
+					for pb.Next() {
+						n := next.Add(1)
+						for _, c := range ticket.Checks {
+							c.Counter[0], c.Counter[1] = byte(n), byte(n>>8)
+						}
+						ticket.Now = time.Now()
+						backend.Decide(&ticket)
+					}
+				})
+				b.ReportMetric(float64(backend.seen.checks.Load())/float64(backend.seen.batches.Load()), "checks/batch")
+			})
+		}
+	}
+}

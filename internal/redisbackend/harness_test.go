@@ -1,0 +1,144 @@
+package redisbackend
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+
+	"envoy-rls/internal/limits"
+	"envoy-rls/internal/redisbackend/script"
+	"envoy-rls/internal/testenv"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// running is a backend that runs until its test ends or stop is called.
+type running struct {
+	*Backend
+	tb   testing.TB
+	logs *observer.ObservedLogs
+	seen *recorder
+	stop func()
+}
+
+// launch gives the backend a timeout so long that a busy machine cannot pass for a Redis that is down.
+func launch(tb testing.TB, url string, changes ...func(*Options)) *running {
+	tb.Helper()
+	target, err := ParseURL(url)
+	require.NoError(tb, err)
+	core, logs := observer.New(zap.InfoLevel)
+	r := &running{tb: tb, logs: logs, seen: new(recorder)}
+	options := Options{Target: target, Timeout: 2 * time.Minute, Logger: zap.New(core), Observer: r.seen}
+	for _, change := range changes {
+		change(&options)
+	}
+	r.Backend, err = New(options)
+	require.NoError(tb, err)
+
+	ctx, cancel := context.WithCancel(context.Background())
+	var run sync.WaitGroup
+	run.Go(func() { r.Run(ctx) })
+	r.stop = func() {
+		cancel()
+		run.Wait()
+	}
+	tb.Cleanup(func() {
+		r.stop()
+		if tb.Failed() {
+			tb.Logf("log: %v", logs.AllUntimed())
+		}
+	})
+	return r
+}
+
+// connect is launch, and waits until Redis is up.
+func connect(tb testing.TB, url string, changes ...func(*Options)) *running {
+	tb.Helper()
+	r := launch(tb, url, changes...)
+	r.awaitUp()
+	return r
+}
+
+func (r *running) awaitUp() {
+	r.tb.Helper()
+	testenv.Eventually(r.tb, "Redis to be up", func() bool { return r.State().Up })
+}
+
+func (r *running) awaitLog(snippet string) observer.LoggedEntry {
+	r.tb.Helper()
+	testenv.Eventually(r.tb, "a log line with "+snippet, func() bool { return r.logs.FilterMessageSnippet(snippet).Len() > 0 })
+	return r.logs.FilterMessageSnippet(snippet).All()[0]
+}
+
+// decide returns the first check.
+func (r *running) decide(checks ...*limits.Check) *limits.Check { return r.decideWithin(0, checks...) }
+
+func (r *running) decideWithin(patience time.Duration, checks ...*limits.Check) *limits.Check {
+	r.Decide(&limits.Ticket{Checks: checks, Now: time.Now(), Patience: patience})
+	return checks[0]
+}
+
+func (r *running) used(name string) int {
+	r.tb.Helper()
+	c := take(name, 0, 1000)
+	c.Action = limits.Refund
+	require.NoError(r.tb, r.decide(c).Err)
+	return int(c.Capacity - c.Left)
+}
+
+// nameOn returns the name of a counter that the shard at addr owns.
+func (r *running) nameOn(addr string) string {
+	for name := "a"; ; name += "a" {
+		if r.layout.Load().owner(key(name)).addr == addr {
+			return name
+		}
+	}
+}
+
+func counter(name string) limits.Counter { return limits.Counter{}.Derive(name) }
+
+func key(name string) string { return script.Key("", counter(name)) }
+
+// take asks for part of a bucket that refills too slowly for a test to see.
+func take(name string, cost, capacity float64) *limits.Check {
+	return &limits.Check{Counter: counter(name), Terms: limits.Terms{
+		Algorithm: limits.TokenBucket, Amount: 1, Period: float64(24 * time.Hour / time.Microsecond),
+		Capacity: capacity, Cost: cost, Need: max(cost, 1),
+	}}
+}
+
+type recorder struct {
+	batches, checks, largest atomic.Int64
+	up, down, replicas       atomic.Int64
+	evicts                   atomic.Bool
+	errors                   sync.Map // of kinds
+}
+
+func (r *recorder) RoundTrip(checks int, _ time.Duration) {
+	r.batches.Add(1)
+	r.checks.Add(int64(checks))
+	if int64(checks) > r.largest.Load() {
+		r.largest.Store(int64(checks))
+	}
+}
+
+func (r *recorder) Shards(up, down int) {
+	r.up.Store(int64(up))
+	r.down.Store(int64(down))
+}
+
+func (r *recorder) Error(kind string)      { r.errors.Store(fault(kind), true) }
+func (r *recorder) Eviction(possible bool) { r.evicts.Store(possible) }
+func (r *recorder) Replicas(count int)     { r.replicas.Store(int64(count)) }
+
+func (r *recorder) saw(f fault) bool {
+	_, seen := r.errors.Load(f)
+	return seen
+}

@@ -1,0 +1,231 @@
+package redisbackend
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"envoy-rls/internal/limits"
+	"envoy-rls/internal/testenv"
+	"envoy-rls/internal/testenv/redistest"
+)
+
+type deployment struct {
+	url       string
+	topology  Topology // that the backend should find
+	primaries []*redistest.Server
+}
+
+var deployments = map[string]func(t *testing.T) deployment{
+	"one server": func(t *testing.T) deployment {
+		s := redistest.Start(t)
+		return deployment{s.URL, Single, []*redistest.Server{s}}
+	},
+	"a socket": func(t *testing.T) deployment {
+		dir, err := os.MkdirTemp("", "") //nolint:usetesting // t.TempDir is too long a path for a socket.
+		require.NoError(t, err)
+		t.Cleanup(func() { _ = os.RemoveAll(dir) })
+		path := filepath.Join(dir, "redis.sock")
+		return deployment{"unix://" + path, Single, []*redistest.Server{redistest.Start(t, "--unixsocket", path)}}
+	},
+	"Sentinel": func(t *testing.T) deployment {
+		s := redistest.StartSentinels(t, 1)
+		return deployment{s.URL, Sentinel, []*redistest.Server{s.Primary}}
+	},
+	"Cluster": func(t *testing.T) deployment {
+		c := redistest.StartCluster(t, 3)
+		return deployment{c.URL, Cluster, c.Primaries}
+	},
+	"a Cluster node called single": func(t *testing.T) deployment {
+		c := redistest.StartCluster(t, 2)
+		return deployment{c.Primaries[0].URL, Cluster, c.Primaries}
+	},
+	"Envoy's proxy called single": func(t *testing.T) deployment {
+		p := redistest.StartEnvoyProxy(t)
+		return deployment{p.URL, Proxy, p.Shards}
+	},
+	"twemproxy called single": func(t *testing.T) deployment {
+		p := redistest.StartTwemproxy(t)
+		return deployment{p.URL, Proxy, p.Shards}
+	},
+}
+
+func TestEveryTopology(t *testing.T) {
+	t.Parallel()
+	for name, start := range deployments {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			d := start(t)
+			replicas := []*running{connect(t, d.url), connect(t, d.url), connect(t, d.url)}
+			b := replicas[0]
+			assert.Equal(t, d.topology, b.State().Topology)
+
+			countsExactly(t, replicas)
+			for _, s := range d.primaries {
+				s.Do("script", "flush")
+			}
+			manyCountersInACall(t, b)
+			for _, s := range d.primaries {
+				assert.NotEmpty(t, s.Keys("*"), "every primary has counters")
+				immortal := s.Do("eval", `local n = 0 for _, k in ipairs(redis.call('keys', '*')) do
+					if redis.call('pttl', k) == -1 then n = n + 1 end end return n`, 0)
+				assert.EqualValues(t, 0, immortal.Val(), "keys without an expiry")
+			}
+
+			require.NoError(t, b.Do(t.Context(), "plain", "set", "plain", 7).Err())
+			assert.Equal(t, "7!", b.Eval(t.Context(), "return redis.call('get', KEYS[1]) .. ARGV[1]", "plain", "!").Val())
+
+			testenv.Eventually(t, "three replicas", func() bool { return b.Replicas() == 3 && b.seen.replicas.Load() == 3 })
+		})
+	}
+}
+
+// countsExactly has ten users, limited to 4 each, send 60 calls each at once, all from one shared budget.
+func countsExactly(t *testing.T, replicas []*running) {
+	var admitted atomic.Int64
+	var calls sync.WaitGroup
+	for i := range 600 {
+		calls.Go(func() {
+			checks := []*limits.Check{take(fmt.Sprint("user", i%10), 1, 4), take("site", 1, 1000)}
+			replicas[i%len(replicas)].decide(checks...)
+			if assert.NoError(t, checks[0].Err) && assert.NoError(t, checks[1].Err) && limits.Passes(checks) {
+				admitted.Add(1)
+			}
+		})
+	}
+	calls.Wait()
+	assert.EqualValues(t, 40, admitted.Load())
+	assert.Equal(t, 40, replicas[0].used("site"), "refused calls spend nothing")
+}
+
+// manyCountersInACall would find a counter on the wrong shard, since it reads each one back alone.
+func manyCountersInACall(t *testing.T, b *running) {
+	var checks []*limits.Check
+	for i := range 40 {
+		checks = append(checks, take(fmt.Sprint("many", i), 3, 10))
+	}
+	b.decide(checks...)
+	for i := range checks {
+		require.NoError(t, checks[i].Err)
+		assert.Equal(t, 3, b.used(fmt.Sprint("many", i)))
+	}
+}
+
+func TestKeysDoNotMeetBehindAProxy(t *testing.T) {
+	t.Parallel()
+	proxy := redistest.StartTwemproxy(t)
+	b := connect(t, proxy.URL)
+	together, err := b.keysMeet(t.Context(), b.clients.create(node{addr: b.State().Shards[0].Addr}))
+	require.NoError(t, err)
+	assert.False(t, together)
+}
+
+func TestAProxyWithADeadShardServesTheOther(t *testing.T) {
+	t.Parallel()
+	for name, start := range map[string]func(testenv.TB) *redistest.Proxy{
+		"Envoy": redistest.StartEnvoyProxy, "twemproxy": redistest.StartTwemproxy,
+	} {
+		t.Run(name, func(t *testing.T) {
+			proxy := start(t)
+			b := connect(t, proxy.URL)
+			proxy.Shards[0].Kill()
+			outcomes := map[error]int{}
+			for i := range 60 {
+				outcomes[b.decide(take(fmt.Sprint(i), 1, 1)).Err]++
+			}
+			assert.Positive(t, outcomes[limits.ErrDown])
+			assert.Equal(t, 60, outcomes[nil]+outcomes[limits.ErrDown])
+			assert.Positive(t, outcomes[nil])
+		})
+	}
+}
+
+func TestCluster(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t, 2)
+	first, second := cluster.Primaries[0], cluster.Primaries[1]
+	b := connect(t, cluster.URL)
+
+	t.Run("slots are Redis's", func(t *testing.T) {
+		for _, key := range []string{"", "123456789", "a{b}c", "a{}{b}", "{{b}}", "a{b", "\xff\x00}", key("a")} {
+			assert.Equal(t, cluster.Slot(key), slotOf(key), "%q", key)
+		}
+	})
+
+	t.Run("a prefix with a tag keeps to one shard", func(t *testing.T) {
+		tagged := connect(t, cluster.URL, func(o *Options) { o.Prefix = "{tag}" })
+		manyCountersInACall(t, tagged)
+		assert.Zero(t, len(first.Keys("{tag}*"))*len(second.Keys("{tag}*")))
+	})
+
+	t.Run("a slot moves to a new node", func(t *testing.T) {
+		name, node := b.nameOn(first.Addr), cluster.AddNode()
+		charge := func() { require.NoError(t, b.decide(take(name, 1, 100)).Err) }
+		charge()
+		cluster.MoveSlot(cluster.Slot(key(name)), first, node, charge)
+		charge()
+		assert.Equal(t, 3, b.used(name))
+		testenv.Eventually(t, "the new shard", func() bool { return len(b.State().Shards) == 3 })
+	})
+
+	t.Run("one shard is down", func(t *testing.T) {
+		dead, alive := b.nameOn(second.Addr), b.nameOn(first.Addr)
+		second.Kill()
+		checks := []*limits.Check{take(dead, 1, 100), take(alive, 1, 100)}
+		b.decide(checks...)
+		require.ErrorIs(t, checks[0].Err, limits.ErrDown)
+		require.NoError(t, checks[1].Err)
+		assert.Equal(t, 1, b.used(alive))
+		testenv.Eventually(t, "one shard to be reported down", func() bool { return b.seen.down.Load() == 1 })
+		assert.False(t, b.State().Up)
+	})
+}
+
+func TestSentinel(t *testing.T) {
+	t.Parallel()
+	s := redistest.StartSentinels(t, 1)
+	b := connect(t, s.URL)
+	require.NoError(t, b.decide(take("a", 7, 100)).Err)
+	testenv.Eventually(t, "replication", func() bool { return len(s.Replica.Keys(key("a"))) == 1 })
+
+	s.Replica.Do("replicaof", "no", "one")
+	s.Repoint(s.Replica)
+	testenv.Eventually(t, "the new primary, though the old one still takes writes", func() bool {
+		state := b.State()
+		return state.Up && state.Shards[0].Addr == s.Replica.Addr
+	})
+
+	s.Watchers[0].Kill()
+	b.awaitLog("Using those last known")
+	require.NoError(t, b.decide(take("a", 1, 100)).Err)
+	assert.Equal(t, 8, b.used("a"))
+}
+
+func TestSentinelsThatAreFrozenOrDeadAreNotWaitedFor(t *testing.T) {
+	t.Parallel()
+	s := redistest.StartSentinels(t, 1)
+	frozen := redistest.Start(t)
+	frozen.Freeze()
+	connect(t, fmt.Sprintf("redis+sentinel://%s,%s,%s/%s", frozen.Addr, testenv.FreeAddr(t), s.Addrs[0], redistest.PrimaryName))
+}
+
+func TestAWrongTargetIsExplained(t *testing.T) {
+	t.Parallel()
+	s := redistest.StartSentinels(t, 1)
+	for url, cause := range map[string]string{
+		s.Replica.URL:                              "READONLY",
+		"redis+cluster://" + s.Primary.Addr:        "cluster support disabled",
+		"redis+sentinel://" + s.Addrs[0] + "/typo": `no primary named "typo"`,
+		"redis://" + s.Addrs[0]:                    "redis+sentinel://",
+	} {
+		b := launch(t, url)
+		assert.Contains(t, b.awaitLog("Failure modes apply").ContextMap()["error"], cause)
+		assert.ErrorIs(t, b.decide(take("a", 1, 1)).Err, limits.ErrDown)
+	}
+}
