@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 )
@@ -60,20 +62,33 @@ func Run(ctx context.Context, p Process) int {
 
 func newRoot(p Process) *cobra.Command {
 	root := &cobra.Command{
-		Use:           "envoy-rls",
-		Short:         "A rate limit service for Envoy and Istio",
+		Use:   "envoy-rls",
+		Short: "A rate limit service for Envoy and Istio",
+		Example: `  envoy-rls check rules/
+  envoy-rls serve --config rules/ --redis redis://localhost:6379
+  envoy-rls call api user=u1`,
 		Version:       version,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.SetArgs(append([]string{}, p.Args...)) // Given nil, cobra reads os.Args.
+	root.SetArgs(withCommand(p.Args))
 	root.SetOut(p.Stdout)
 	root.SetErr(p.Stderr)
 	root.AddCommand(
+		newServeCommand(p),
+		newCallCommand(),
 		newCheckCommand(p),
 		newExplainCommand(p),
 		newTestCommand(p),
 		newVersionCommand(),
 	)
 	return root
+}
+
+// withCommand makes serve the default, since deployments of envoyproxy/ratelimit give no arguments.
+func withCommand(args []string) []string {
+	if len(args) > 0 && (!strings.HasPrefix(args[0], "-") || slices.Contains([]string{"-h", "--help", "-v", "--version"}, args[0])) {
+		return args
+	}
+	return append([]string{"serve"}, args...)
 }

@@ -1,0 +1,76 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"envoy-rls/internal/admin"
+	"envoy-rls/internal/desc"
+	"envoy-rls/internal/limits"
+)
+
+func newInspectCommand(p Process) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "inspect DOMAIN DESC",
+		Short: "Show a descriptor's live counters",
+		Long: `Show what is left of each limit of one descriptor, and its overrides. It spends nothing.
+The exit code is 1 if the descriptor matches no rule.`,
+		Example: `  envoy-rls inspect shop user=user-42
+  envoy-rls inspect --json shop plan=pro,api_key=k1`,
+		Args: cobra.ExactArgs(2),
+	}
+	c := newOnCall(cmd, p).withTarget()
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		target, err := c.target(args)
+		if err != nil {
+			return err
+		}
+		answer, err := c.client().Inspect(cmd.Context(), target)
+		if err != nil {
+			return apiError(err)
+		}
+		err = c.print(answer, func(w io.Writer) { printInspection(w, answer) })
+		if err == nil && answer.Outcome == limits.Unmatched.String() {
+			return errNegative
+		}
+		return err
+	}
+	return cmd
+}
+
+func printInspection(w io.Writer, in admin.Inspection) {
+	fmt.Fprintf(w, "%s: %s\n", in.Text, in.Outcome)
+	for _, hint := range in.Hints {
+		fmt.Fprintf(w, "  %s\n", hint)
+	}
+	if len(in.Counters) > 0 {
+		columns(w, func(w io.Writer) {
+			fmt.Fprintln(w, "LIMIT\tRATE\tALGORITHM\tLEFT\tWHOLE IN\tSTATE\tID")
+			for _, c := range in.Counters {
+				fmt.Fprintf(w, "%s\t%s\t%s\t%d of %d\t%v\t%s\t%s\n",
+					desc.Printable(c.Limit), c.Rate, c.Algorithm, c.Remaining, c.Capacity, secondsOf(c.ResetIn), counterState(c), c.ID)
+			}
+		})
+	}
+	for _, o := range in.Overrides {
+		fmt.Fprintf(w, "Override %s: %s, ends in %v.\n", o.ID, o.Effect(), endsIn(o))
+	}
+}
+
+func counterState(c admin.Counter) string {
+	state := "refuses"
+	switch {
+	case !c.Refusing:
+		return "has room"
+	case c.Shadow:
+		state = "would refuse"
+	case c.Cooldown > 0:
+		state = "in cooldown"
+	}
+	if c.RetryIn == 0 {
+		return state + " always"
+	}
+	return fmt.Sprintf("%s for %v", state, secondsOf(c.RetryIn))
+}

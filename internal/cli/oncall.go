@@ -1,0 +1,77 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"envoy-rls/internal/admin"
+	"envoy-rls/internal/desc"
+	"envoy-rls/internal/limits"
+)
+
+// onCall is what the commands that talk to the admin port have in common.
+type onCall struct {
+	*printer
+	getenv      func(string) string
+	addr, token string
+	ownLimit    string
+}
+
+func newOnCall(cmd *cobra.Command, p Process) *onCall {
+	o := &onCall{printer: newPrinter(cmd), getenv: p.Getenv}
+	cmd.Flags().StringVar(&o.addr, "admin", "127.0.0.1:6070", "admin port of any replica, as `host:port` or a URL")
+	// The variable is not the flag's default, which --help would print.
+	cmd.Flags().StringVar(&o.token, "admin-token", "", "the service's admin `token`, needed from beyond loopback (RLS_ADMIN_TOKEN)")
+	return o
+}
+
+// withTarget is for a command that takes DOMAIN DESC.
+func (o *onCall) withTarget() *onCall {
+	o.cmd.Flags().StringVar(&o.ownLimit, "own-limit", "", "the `limit` that Envoy sends with the descriptor, if it does, as top shows it")
+	return o
+}
+
+func (o *onCall) client() admin.Client {
+	return admin.Client{Addr: o.addr, Token: cmp.Or(o.token, o.getenv("RLS_ADMIN_TOKEN"))}
+}
+
+// target reads DOMAIN DESC. It rewrites DESC with escapes, since JSON cannot carry bytes that are not UTF-8.
+func (o *onCall) target(args []string) (admin.Target, error) {
+	t := admin.Target{Domain: args[0], Descriptor: args[1], OwnLimit: o.ownLimit}
+	call, err := t.Call()
+	if err != nil {
+		return t, usageError{err}
+	}
+	t.Descriptor = limits.FormatEntries(call.Descriptors[0].Entries)
+	return t, nil
+}
+
+func (o *onCall) warn(warning string) {
+	if warning != "" {
+		fmt.Fprintf(o.cmd.ErrOrStderr(), "envoy-rls: %s\n", desc.Printable(warning))
+	}
+}
+
+// apiError gives what the service calls a bad request the exit code of misuse.
+func apiError(err error) error {
+	if refusal, ok := errors.AsType[*admin.Error](err); ok && refusal.Status == http.StatusBadRequest {
+		return usageError{err}
+	}
+	return err
+}
+
+// columns aligns the tab-separated cells that write prints.
+func columns(w io.Writer, write func(io.Writer)) {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	write(table)
+	_ = table.Flush() // Like any other write to the terminal.
+}
+
+func secondsOf(n int64) time.Duration { return time.Duration(n) * time.Second }

@@ -1,0 +1,150 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"envoy-rls/internal/admin"
+	"envoy-rls/internal/limits"
+	"envoy-rls/internal/override"
+)
+
+type overrideCommand struct {
+	*onCall
+	amount                  uint64
+	unlimited, list, remove bool
+	limit                   string
+	lasts                   time.Duration
+}
+
+func newOverrideCommand(p Process) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "override DOMAIN DESC (--amount N | --unlimited) --for DURATION",
+		Short: "Change one descriptor's limit for a while",
+		Long: `Give one descriptor another amount, or no limit, for a while. The override reaches every replica
+within two seconds and ends by itself. A second one for the same limit replaces the first.`,
+		Example: `  envoy-rls override shop user=user-42 --unlimited --for 1h
+  envoy-rls override shop plan=pro,api_key=k1 --limit month --amount 2000000 --for 72h
+  envoy-rls override shop user=user-42 --amount 0 --for 10m    # refuse every call
+  envoy-rls override --list
+  envoy-rls override --remove shop user=user-42
+  envoy-rls override --remove 5c1f09e7a2b4d863                 # an ID from --list`,
+	}
+	c := &overrideCommand{onCall: newOnCall(cmd, p).withTarget()}
+	flags := cmd.Flags()
+	flags.Uint64Var(&c.amount, "amount", 0, "allow `N` in each of the limit's periods; a burst changes in proportion")
+	flags.BoolVar(&c.unlimited, "unlimited", false, "let every call pass, uncounted")
+	flags.DurationVar(&c.lasts, "for", 0, fmt.Sprintf("how long it lasts, such as 90s, 10m or 2h; at most %gh", admin.MaxOverride.Hours()))
+	flags.StringVar(&c.limit, "limit", "", "the `name` of the limit to change, if the rule has several")
+	flags.BoolVar(&c.list, "list", false, "list the overrides in force")
+	flags.BoolVar(&c.remove, "remove", false, "end the override with this ID, or those of DOMAIN DESC")
+	cmd.MarkFlagsOneRequired("amount", "unlimited", "list", "remove")
+	cmd.MarkFlagsMutuallyExclusive("amount", "unlimited", "list", "remove")
+	cmd.MarkFlagsMutuallyExclusive("for", "list", "remove")
+	cmd.RunE = c.run
+	return cmd
+}
+
+func (c *overrideCommand) run(cmd *cobra.Command, args []string) error {
+	switch ctx := cmd.Context(); {
+	case c.list && len(args) == 0:
+		return c.printList(ctx)
+	case c.list:
+		return misuse("--list takes no arguments")
+	case c.remove && len(args) == 1:
+		return c.removeIDs(ctx, args)
+	case len(args) != 2:
+		return misuse("want the arguments DOMAIN and DESC")
+	case c.remove:
+		return c.removeAllOf(ctx, args)
+	case !cmd.Flags().Changed("for"):
+		return misuse("say how long the override lasts, as with --for 1h")
+	default:
+		return c.set(ctx, args)
+	}
+}
+
+func (c *overrideCommand) set(ctx context.Context, args []string) error {
+	target, err := c.target(args)
+	if err != nil {
+		return err
+	}
+	request := admin.OverrideRequest{Target: target, Limit: c.limit, Unlimited: c.unlimited, For: c.lasts.String()}
+	if !c.unlimited {
+		request.Amount = &c.amount
+	}
+	o, err := c.client().SetOverride(ctx, request)
+	if err != nil {
+		return apiError(err)
+	}
+	return c.print(o, func(w io.Writer) {
+		fmt.Fprintf(w, "%s: %s, ends in %v.\nTo end it sooner: envoy-rls override --remove %s\n", o.Text, o.Effect(), c.lasts, o.ID)
+	})
+}
+
+func (c *overrideCommand) printList(ctx context.Context) error {
+	answer, err := c.client().Overrides(ctx)
+	if err != nil {
+		return err
+	}
+	c.warn(answer.Warning)
+	return c.print(answer, func(w io.Writer) {
+		if len(answer.Overrides) == 0 {
+			fmt.Fprintln(w, "No overrides.")
+			return
+		}
+		columns(w, func(w io.Writer) {
+			fmt.Fprintln(w, "ID\tENDS IN\tEFFECT\tDOMAIN DESC")
+			for _, o := range answer.Overrides {
+				fmt.Fprintf(w, "%s\t%v\t%s\t%s\n", o.ID, endsIn(o), o.Effect(), o.Text)
+			}
+		})
+	})
+}
+
+// removeAllOf goes by IDs, so it also finds overrides whose values are hidden or whose rule is gone.
+func (c *overrideCommand) removeAllOf(ctx context.Context, args []string) error {
+	descriptors, err := parseDescriptors(args[1:])
+	if err != nil {
+		return err
+	}
+	all, err := c.client().Overrides(ctx)
+	if err != nil {
+		return err
+	}
+	c.warn(all.Warning)
+	digest := limits.DescriptorID(args[0], descriptors[0].Entries)
+	var ids []string
+	for _, o := range all.Overrides {
+		if o.ID == override.ID(digest, o.Limit) && (c.limit == "" || c.limit == o.Limit) {
+			ids = append(ids, o.ID)
+		}
+	}
+	if ids == nil {
+		return errors.New("there is no such override; see override --list")
+	}
+	return c.removeIDs(ctx, ids)
+}
+
+func (c *overrideCommand) removeIDs(ctx context.Context, ids []string) error {
+	var removed admin.Overrides
+	for _, id := range ids {
+		o, err := c.client().RemoveOverride(ctx, id)
+		if err != nil {
+			return err
+		}
+		removed.Overrides = append(removed.Overrides, o)
+	}
+	return c.print(removed, func(w io.Writer) {
+		for _, o := range removed.Overrides {
+			fmt.Fprintf(w, "Removed the override of %s: %s.\n", o.Text, o.Effect())
+		}
+	})
+}
+
+func endsIn(o override.Override) time.Duration { return max(time.Until(o.Expires), 0).Round(time.Second) }

@@ -1,0 +1,149 @@
+package rls
+
+import (
+	"context"
+	"net"
+	"sync"
+	"testing"
+	"time"
+
+	commonv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
+	rlsv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/protobuf/proto"
+
+	"envoy-rls/internal/config"
+	"envoy-rls/internal/limits"
+	"envoy-rls/internal/membackend"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+const (
+	ok   = rlsv3.RateLimitResponse_OK
+	over = rlsv3.RateLimitResponse_OVER_LIMIT
+
+	twoADay = `
+descriptors:
+  - {key: user, rate_limit: {name: daily, algorithm: token_bucket, requests_per_unit: 2, unit: day}}
+`
+)
+
+// fixture is a service for the domain "shop".
+type fixture struct {
+	*Service
+	tb testing.TB
+
+	mu       sync.Mutex
+	rejected []string
+}
+
+func newFixture(tb testing.TB, rules string) *fixture {
+	return newFixtureWith(tb, rules, limits.Options{Backend: membackend.New(1000)})
+}
+
+func newFixtureWith(tb testing.TB, rules string, options limits.Options) *fixture {
+	result := config.Parse([]config.File{{Name: "rules.yaml", Data: []byte("domain: shop\n" + rules)}}, config.Options{})
+	require.NoError(tb, result.Err())
+	limiter := limits.NewLimiter(options)
+	limiter.SetRules(result.Rules)
+	f := &fixture{tb: tb}
+	f.Service = NewService(Options{
+		Limiter: limiter, HasRules: func() bool { return true }, Logger: zap.NewNop(), Shadow: options.Shadow,
+		Rejected: func(reason string) {
+			f.mu.Lock()
+			defer f.mu.Unlock()
+			f.rejected = append(f.rejected, reason)
+		},
+	})
+	return f
+}
+
+func (f *fixture) rejections() []string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.rejected
+}
+
+// call asks about descriptors, written as on the command line, without a transport.
+func (f *fixture) call(descriptors ...string) *rlsv3.RateLimitResponse {
+	response, err := f.send(f.tb.Context(), encode(f.tb, newRequest(f.tb, descriptors...)))
+	require.NoError(f.tb, err)
+	return response
+}
+
+func (f *fixture) send(ctx context.Context, message []byte) (*rlsv3.RateLimitResponse, error) {
+	encoded, err := f.serve(ctx, inMemory(message))
+	if err != nil {
+		return nil, err
+	}
+	response := new(rlsv3.RateLimitResponse)
+	require.NoError(f.tb, proto.Unmarshal(encoded, response))
+	return response, nil
+}
+
+// dial serves gRPC on loopback until the test ends.
+func (f *fixture) dial(health *Health) *grpc.ClientConn {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(f.tb, err)
+	server := NewServer(f.Service, health)
+	go func() { _ = server.Serve(listener) }()
+	f.tb.Cleanup(server.Stop)
+	conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+	require.NoError(f.tb, err)
+	f.tb.Cleanup(func() { _ = conn.Close() })
+	return conn
+}
+
+type inMemory []byte
+
+func (m inMemory) size() (int, error)       { return len(m), nil }
+func (m inMemory) read(int) ([]byte, error) { return m, nil }
+
+func newRequest(tb testing.TB, descriptors ...string) *rlsv3.RateLimitRequest {
+	request := &rlsv3.RateLimitRequest{Domain: "shop"}
+	for _, text := range descriptors {
+		entries, err := limits.ParseEntries(text)
+		require.NoError(tb, err)
+		d := new(commonv3.RateLimitDescriptor)
+		for _, e := range entries {
+			d.Entries = append(d.Entries, &commonv3.RateLimitDescriptor_Entry{Key: e.Key, Value: e.Value})
+		}
+		request.Descriptors = append(request.Descriptors, d)
+	}
+	return request
+}
+
+func encode(tb testing.TB, m proto.Message) []byte {
+	encoded, err := proto.Marshal(m)
+	require.NoError(tb, err)
+	return encoded
+}
+
+func headersOf(r *rlsv3.RateLimitResponse) (lines []string) {
+	for _, h := range r.GetResponseHeadersToAdd() {
+		lines = append(lines, h.GetKey()+": "+h.GetValue())
+	}
+	return lines
+}
+
+// downBackend fails as Redis does when it is gone.
+type downBackend struct{}
+
+func (downBackend) Decide(t *limits.Ticket) {
+	for _, c := range t.Checks {
+		c.Err = limits.ErrDown
+	}
+}
+
+func withoutRedis() limits.Options {
+	return limits.Options{Backend: downBackend{}, Local: membackend.New(1000), Replicas: func() int { return 1 }}
+}
+
+type observerFunc func(*limits.Call, *limits.Verdict)
+
+func (f observerFunc) Observe(call *limits.Call, v *limits.Verdict, _ time.Duration) { f(call, v) }

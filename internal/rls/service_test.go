@@ -1,0 +1,112 @@
+package rls
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"envoy-rls/internal/limits"
+)
+
+func TestCallsThatCannotBeDecidedGetAnError(t *testing.T) {
+	good := encode(t, newRequest(t, "user=u1"))
+	nameless := newRequest(t, "user=u1")
+	nameless.Domain = ""
+	for reason, c := range map[string]struct {
+		message []byte
+		change  func(*fixture)
+		code    codes.Code
+	}{
+		"malformed":      {message: good[:len(good)-1], code: codes.InvalidArgument},
+		"no_domain":      {message: encode(t, nameless), code: codes.InvalidArgument},
+		"no_descriptors": {message: encode(t, newRequest(t)), code: codes.InvalidArgument},
+		"no_rules":       {good, func(s *fixture) { s.HasRules = func() bool { return false } }, codes.Unavailable},
+		"panic": {good, func(s *fixture) {
+			s.Observers = []Observer{observerFunc(func(*limits.Call, *limits.Verdict) { panic("a bug") })}
+		}, codes.Internal},
+	} {
+		s := newFixture(t, twoADay)
+		if c.change != nil {
+			c.change(s)
+		}
+		_, err := s.send(t.Context(), c.message)
+		assert.Equal(t, c.code, status.Code(err), reason)
+		assert.Equal(t, []string{reason}, s.rejections())
+	}
+}
+
+func TestObserversSeeTheCallAndItsTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newFixture(t, twoADay)
+		var timeouts []time.Duration
+		s.Observers = []Observer{observerFunc(func(call *limits.Call, _ *limits.Verdict) { timeouts = append(timeouts, call.Timeout) })}
+		for _, timeout := range []time.Duration{20 * time.Millisecond, -time.Second} {
+			ctx, cancel := context.WithTimeout(t.Context(), timeout)
+			_, err := s.send(ctx, encode(t, newRequest(t, "user=u1")))
+			cancel()
+			require.NoError(t, err)
+		}
+		s.call("user=u1")
+		assert.Equal(t, []time.Duration{20 * time.Millisecond, 1, 0}, timeouts)
+	})
+}
+
+func TestALeakyBucketHoldsTheReplyUntilItsSlot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newFixture(t, "descriptors: [{key: partner, rate_limit: {algorithm: leaky_bucket, requests_per_unit: 10, unit: second, max_wait: 1s}}]")
+		start := time.Now()
+		for slot := range 4 {
+			assert.Equal(t, ok, s.call("partner=p1").GetOverallCode())
+			assert.Equal(t, time.Duration(slot)*100*time.Millisecond, time.Since(start))
+		}
+	})
+}
+
+func TestAHoldEndsWhileTheCallerStillWaits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		hold(ctx, time.Minute)
+		assert.Equal(t, 900*time.Millisecond, time.Since(start))
+
+		time.AfterFunc(time.Millisecond, cancel)
+		hold(ctx, time.Minute)
+		assert.Equal(t, 901*time.Millisecond, time.Since(start))
+	})
+}
+
+func TestLargeMessagesShareABudget(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newFixture(t, twoADay)
+		large := "user=" + strings.Repeat("x", smallMessage)
+		require.True(t, s.large.TryAcquire(largeMessageBudget))
+		assert.Equal(t, ok, s.call("user=u1").GetOverallCode(), "small ones never wait")
+		assert.Equal(t, over, s.call(large).GetOverallCode())
+		assert.Equal(t, []string{reasonTooLarge}, s.rejections())
+
+		time.AfterFunc(time.Second, func() { s.large.Release(largeMessageBudget) })
+		assert.Equal(t, ok, s.call(large).GetOverallCode(), "room came in time")
+		assert.True(t, s.large.TryAcquire(largeMessageBudget), "and was given back")
+	})
+}
+
+func BenchmarkServe(b *testing.B) {
+	for name, amount := range map[string]string{"allowed": "1000000000000", "refused": "2"} {
+		b.Run(name, func(b *testing.B) {
+			s := newFixture(b, strings.Replace(twoADay, "unit: 2", "unit: "+amount, 1))
+			var from source = inMemory(encode(b, newRequest(b, "user=user-42")))
+			b.ReportAllocs()
+			for b.Loop() {
+				_, _ = s.serve(b.Context(), from)
+			}
+		})
+	}
+}
