@@ -1,0 +1,160 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"time"
+
+	commonv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
+	rlsv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+	"github.com/prometheus/procfs"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"envoy-rls/internal/loadgen"
+	"envoy-rls/internal/testenv"
+)
+
+const leastWarmUpCalls = 10_000
+
+// rig is one contender set up for one workload, with servers of its own.
+type rig struct {
+	*result
+	tb       testenv.TB
+	load     loadgen.Config
+	replicas []replica
+	store    store
+	fresh    storeStats // before the first call
+	proxy    *proxy     // only through Envoy
+}
+
+func (b *bench) startRig(tb testenv.TB, w workload, c contender) *rig {
+	r := &rig{tb: tb, result: &result{workload: w, contender: c}, load: loadgen.Config{
+		Request: w.request(loadgen.KeyNumber), Connections: w.connections, InFlight: w.inFlight, Timeout: b.timeout,
+	}}
+	if c.kind != empty {
+		r.store = startStore(tb, w.shards)
+	}
+	for range w.replicas {
+		replica := b.startReplica(tb, c, w, r.store)
+		r.replicas = append(r.replicas, replica)
+		r.load.Addrs = append(r.load.Addrs, replica.grpcAddr)
+	}
+	if w.mode == fixedRate {
+		r.load.Rate = b.fixedRate()
+	}
+	if w.mode == throughEnvoy {
+		r.proxy = startProxy(tb, r.load.Addrs[0], w, b.timeout)
+	}
+	r.fresh = r.store.stats(tb)
+	return r
+}
+
+// warmUp makes every counter, so that all rounds do the same work, and exhausts the key of a flood.
+func (r *rig) warmUp() {
+	load := r.load
+	load.Rate, load.InFlight, load.Calls = 0, 32, max(r.workload.keys, leastWarmUpCalls)
+	warm := r.run(load)
+	if warm.Decided() == 0 || warm.Limit == nil && r.contender.kind != empty {
+		r.tb.Fatalf("%s applied no limit in its warm-up: %+v", r.contender, warm)
+	}
+}
+
+func (r *rig) run(load loadgen.Config) loadgen.Result {
+	result, err := loadgen.Run(context.Background(), load)
+	must(r.tb, err)
+	r.load.Request.FirstKey += result.Calls()
+	return result
+}
+
+// measure runs one round.
+func (r *rig) measure(length time.Duration) round {
+	load := r.load
+	load.Duration = length
+	hotUser := fmt.Sprint("hot", len(r.rounds))
+	if r.workload.mode == counted {
+		load.Request = r.workload.request(hotUser)
+	}
+
+	storeBefore, serviceBefore, driverBefore := r.store.stats(r.tb), r.serviceCPU(), r.cpuSeconds(os.Getpid())
+	start := time.Now()
+	var got, unfiltered loadgen.Result
+	if r.proxy != nil {
+		got, unfiltered = r.proxy.run(length)
+	} else {
+		got = r.run(load)
+	}
+	driver, service, store := r.cpuSeconds(os.Getpid())-driverBefore, r.serviceCPU()-serviceBefore, r.store.stats(r.tb)
+
+	perCall := func(seconds float64) float64 { return 1e6 * seconds / float64(got.Decided()) }
+	s := round{
+		throughput: got.Throughput(),
+		p50:        micros(got.Latency.P50), p99: micros(got.Latency.P99),
+		plainP50: micros(unfiltered.Latency.P50), plainP99: micros(unfiltered.Latency.P99),
+		serviceCPU: perCall(service), driverCPU: perCall(driver), redisCPU: perCall(store.cpuSeconds - storeBefore.cpuSeconds),
+		scriptRate:  (store.scriptCalls - storeBefore.scriptCalls) / got.Elapsed.Seconds(),
+		failureMode: got.FailureMode(), errors: got.Failed() + unfiltered.Failed(),
+		miscounted: got.Refused,
+	}
+	for kind, e := range got.Errors {
+		s.errorKinds += fmt.Sprintf("(%d %s: %.100q)", e.Count, kind, e.Example)
+	}
+	switch {
+	case r.workload.mode == flood && r.contender.kind != empty:
+		s.miscounted = got.Admitted
+	case r.workload.mode == counted:
+		used := r.used(hotUser)
+		refilled := int64(hotAmount * time.Since(start).Hours() / (365 * 24))
+		s.miscounted += max(used-got.Admitted, got.Admitted-refilled-used, 0)
+	}
+	return s
+}
+
+func micros(d time.Duration) float64 { return float64(d.Microseconds()) }
+
+// used asks how much of a user's limit had been spent before this call.
+func (r *rig) used(user string) int64 {
+	conn, err := grpc.NewClient(r.load.Addrs[0], grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+	must(r.tb, err)
+	defer conn.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	answer, err := rlsv3.NewRateLimitServiceClient(conn).ShouldRateLimit(ctx, &rlsv3.RateLimitRequest{
+		Domain:      domain,
+		Descriptors: []*commonv3.RateLimitDescriptor{{Entries: []*commonv3.RateLimitDescriptor_Entry{{Key: "user", Value: user}}}},
+	})
+	must(r.tb, err)
+	return hotAmount - int64(answer.GetStatuses()[0].GetLimitRemaining()) - 1
+}
+
+func (r *rig) serviceCPU() (seconds float64) {
+	for _, replica := range r.replicas {
+		seconds += r.cpuSeconds(replica.pid)
+	}
+	return seconds
+}
+
+func (r *rig) cpuSeconds(pid int) float64 {
+	stat, err := r.process(pid).Stat()
+	must(r.tb, err)
+	return stat.CPUTime()
+}
+
+func (r *rig) process(pid int) procfs.Proc {
+	process, err := procfs.NewProc(pid)
+	must(r.tb, err)
+	return process
+}
+
+func (r *rig) measureMemory() {
+	for _, replica := range r.replicas {
+		status, err := r.process(replica.pid).NewStatus()
+		must(r.tb, err)
+		r.peakMiB = max(r.peakMiB, float64(status.VmHWM)/(1<<20))
+	}
+	// With few counters, Redis's fixed costs would swamp theirs.
+	if now := r.store.stats(r.tb); now.keys-r.fresh.keys >= 50_000 {
+		r.counterBytes = (now.bytes - r.fresh.bytes) / (now.keys - r.fresh.keys)
+	}
+}

@@ -1,0 +1,92 @@
+package main
+
+import "fmt"
+
+type relation string
+
+const (
+	atLeast relation = "at least"
+	atMost  relation = "at most"
+	under   relation = "under"
+)
+
+func (r relation) holds(value, bound float64) bool {
+	switch r {
+	case atLeast:
+		return value >= bound
+	case atMost:
+		return value <= bound
+	default:
+		return value < bound
+	}
+}
+
+// target bounds a figure of envoy-rls, or its ratio to the same figure of a rival.
+type target struct {
+	workload string
+	figure   string
+	metric   metric
+	rival    string // a kind of contender; ours means itself on the baseline, and "" no ratio
+	relation relation
+	bound    float64
+}
+
+func targets() []target {
+	const calls, redis = "calls a second", "Redis CPU a call"
+	return []target{
+		{baseline, calls, throughput, shipped, atLeast, 4},
+		{baseline, calls, throughput, tuned, atLeast, 3},
+		{baseline, calls, throughput, empty, atLeast, 0.65},
+		{baseline, redis, redisCPU, shipped, atMost, 0.4},
+		{baseline, "peak memory, MiB", peakMiB, "", under, 100},
+		{baseline, "Redis bytes a counter", counterBytes, "", atMost, 180},
+		{"keys", calls, throughput, ours, atLeast, 0.85},
+		{"rules", calls, throughput, ours, atLeast, 0.85},
+		{"connections", calls, throughput, ours, atLeast, 0.85},
+		{"three", calls, throughput, shipped, atLeast, 3},
+		{"three", redis, redisCPU, shipped, atMost, 0.75},
+		{"hot", "calls miscounted", miscounted, "", atMost, 0},
+		{"hot", redis, redisCPU, shipped, atMost, 0.25},
+		{"flood", calls, throughput, empty, atLeast, 0.8},
+		{"flood", "script calls a second", scriptRate, "", under, 100},
+		{"rate", "p99", p99, shipped, atMost, 0.5},
+		{"single", "p50", p50, shipped, atMost, 1},
+		{"single", "p99", p99, shipped, atMost, 1},
+	}
+}
+
+func (t target) String() string {
+	text := fmt.Sprintf("%s: %s %g", t.figure, t.relation, t.bound)
+	switch t.rival {
+	case "":
+		return text
+	case ours:
+		return text + "x the first workload's"
+	}
+	return fmt.Sprintf("%sx the %s's", text, contender{kind: t.rival})
+}
+
+// judge gives the figure or ratio that c reached and the verdict, or "" if a run that it needs was not made.
+func (t target) judge(rs results, c contender) string {
+	r := rs.find(t.workload, c)
+	rival := rs.find(t.workload, contender{kind: t.rival})
+	if t.rival == ours {
+		rival = rs.find(baseline, c)
+	}
+	if r == nil || t.rival != "" && rival == nil {
+		return ""
+	}
+	value, sound := t.metric(r), r.sound()
+	text := fmt.Sprintf("%.0f", value)
+	if rival != nil {
+		value, sound = value/t.metric(rival), sound && rival.sound()
+		text = fmt.Sprintf("%.2fx", value)
+	}
+	switch {
+	case !t.relation.holds(value, t.bound):
+		return text + " **missed**"
+	case !sound:
+		return text + " **void**"
+	}
+	return text + " met"
+}

@@ -1,0 +1,132 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"envoy-rls/internal/loadgen"
+)
+
+const (
+	domain   = "bench"
+	baseline = "one" // the workload that the others vary
+
+	// hotAmount a year outlasts a round, and refills a token bucket by less than one in a round of a few seconds.
+	hotAmount = 5_000_000
+)
+
+// A mode is how a workload's rounds are driven and checked.
+type mode int
+
+const (
+	closedLoop   mode = iota
+	counted           // a closed loop on a new key each round, whose count is then read back
+	flood             // a closed loop in which every call should be refused
+	fixedRate         // at 80% of the reference's throughput on the baseline
+	throughEnvoy      // HTTP requests, one at a time
+)
+
+type workload struct {
+	name, title string
+	mode        mode
+	rivals      []string // the kinds of contender that run beside envoy-rls
+	// A variant takes turns with the baseline, so that the two can be compared.
+	variant bool
+
+	descriptors           int
+	keys                  int64
+	rules                 int
+	amount                int
+	unit                  string
+	connections, inFlight int
+	replicas, shards      int
+}
+
+func workloads() []workload {
+	like := func(name, title string, rivals []string, change func(*workload)) workload {
+		w := workload{
+			name: name, title: title, rivals: rivals,
+			// No call is refused, and no counter expires before the end.
+			descriptors: 1, keys: 100_000, rules: 100, amount: 10_000, unit: "month",
+			connections: 4, inFlight: 32, replicas: 1, shards: 1,
+		}
+		change(&w)
+		return w
+	}
+	// The reference takes many seconds to make 100,000 counters, so workloads that are not about their number have fewer.
+	const fewKeys = 10_000
+	all, asShipped := []string{empty, shipped, tuned}, []string{shipped}
+	return []workload{
+		like(baseline, "One descriptor, 100,000 keys", all, func(*workload) {}),
+		like("keys", "Ten times the keys", nil, func(w *workload) { w.variant, w.keys = true, 10*w.keys }),
+		like("rules", "Ten times the rules", nil, func(w *workload) { w.variant, w.rules = true, 10*w.rules }),
+		like("connections", "Ten times the connections", nil, func(w *workload) { w.variant, w.connections = true, 10*w.connections }),
+		like("three", "Three descriptors, 100,000 keys each", asShipped, func(w *workload) { w.descriptors = 3 }),
+		like("hot", "One hot key, three replicas", asShipped, func(w *workload) {
+			w.mode, w.keys, w.amount, w.unit, w.replicas = counted, 1, hotAmount, "year", 3
+		}),
+		like("flood", "A flood on one exhausted key", all, func(w *workload) { w.mode, w.keys, w.amount = flood, 1, 100 }),
+		like("rate", "A fixed rate", []string{shipped, tuned}, func(w *workload) { w.mode, w.keys = fixedRate, fewKeys }),
+		like("single", "One call at a time", all, func(w *workload) { w.keys, w.connections, w.inFlight = fewKeys, 1, 1 }),
+		like("envoy", "Through Envoy", []string{empty, shipped}, func(w *workload) { w.mode, w.keys = throughEnvoy, fewKeys }),
+		like("cluster", "Three-shard Cluster, 10,000 keys", asShipped, func(w *workload) { w.shards, w.keys = 3, fewKeys }),
+	}
+}
+
+func workloadNames() []string {
+	var names []string
+	for _, w := range workloads() {
+		names = append(names, w.name)
+	}
+	return names
+}
+
+// stages groups the chosen workloads into those that take turns. It adds the baseline where one of them rests on it.
+func stages(chosen []string) [][]workload {
+	all := workloads()
+	needsBaseline := slices.ContainsFunc(all, func(w workload) bool {
+		return slices.Contains(chosen, w.name) && (w.variant || w.mode == fixedRate)
+	})
+	var stages [][]workload
+	for _, w := range all {
+		switch {
+		case !slices.Contains(chosen, w.name) && (w.name != baseline || !needsBaseline):
+		case w.variant:
+			stages[0] = append(stages[0], w)
+		default:
+			stages = append(stages, []workload{w})
+		}
+	}
+	return stages
+}
+
+// descriptorKeys are the keys of a call's descriptors, each of which has a counter of its own for every value.
+func descriptorKeys() []string { return []string{"user", "api_key", "client"} }
+
+// ruleFile gives the first users a rule each, and the rest a shared one. It holds no key that the reference lacks.
+func (w workload) ruleFile() string {
+	var file strings.Builder
+	fmt.Fprintf(&file, "domain: %s\ndescriptors:\n", domain)
+	limit := fmt.Sprintf("rate_limit: {requests_per_unit: %d, unit: %s}", w.amount, w.unit)
+	for _, key := range descriptorKeys() {
+		fmt.Fprintf(&file, "  - {key: %s, %s}\n", key, limit)
+	}
+	for n := range w.rules - len(descriptorKeys()) {
+		fmt.Fprintf(&file, "  - {key: user, value: %q, %s}\n", w.value(int64(n)), limit)
+	}
+	return file.String()
+}
+
+// value is key number n as the load generator writes it.
+func (w workload) value(n int64) string {
+	return fmt.Sprintf("%0*d", len(fmt.Sprint(w.keys-1)), n)
+}
+
+func (w workload) request(value string) loadgen.Request {
+	r := loadgen.Request{Domain: domain, Keys: w.keys}
+	for _, key := range descriptorKeys()[:w.descriptors] {
+		r.Descriptors = append(r.Descriptors, loadgen.Descriptor{{Key: key, Value: value}})
+	}
+	return r
+}

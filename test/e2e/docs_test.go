@@ -1,0 +1,38 @@
+package e2e
+
+import (
+	"path"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"envoy-rls/internal/testenv"
+)
+
+// snippet is a YAML block whose preceding line links to the file it comes from.
+var snippet = regexp.MustCompile("\\]\\(([^)]+\\.yaml)\\)[^\n]*\n\n```yaml\n((?s:.*?))```")
+
+func TestSnippetsInTheDocsAreExcerptsOfTestedFiles(t *testing.T) {
+	for _, page := range []string{"docs/recipes.md", "docs/getting-started.md"} {
+		text := testenv.RepoFile(t, page)
+		snippets := snippet.FindAllStringSubmatch(text, -1)
+		assert.Len(t, snippets, strings.Count(text, "```yaml"), "%s: each YAML block must follow a link to its file", page)
+		for _, s := range snippets {
+			file, excerpt := path.Join("docs", s[1]), s[2]
+			assert.True(t, containsIndented(testenv.RepoFile(t, file), excerpt), "%s: %s no longer has\n%s", page, file, excerpt)
+		}
+	}
+}
+
+// containsIndented reports whether text has the lines of excerpt, all indented alike.
+func containsIndented(text, excerpt string) bool {
+	lineStart := regexp.MustCompile(`(?m)^.`)
+	for depth := range 40 {
+		if strings.Contains("\n"+text, "\n"+lineStart.ReplaceAllString(excerpt, strings.Repeat(" ", depth)+"$0")) {
+			return true
+		}
+	}
+	return false
+}
