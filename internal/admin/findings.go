@@ -46,7 +46,7 @@ type evidence struct {
 func diagnose(e evidence) []Finding {
 	findings := []Finding{}
 	for _, look := range []func() *Finding{
-		e.redisDown, e.noRules, e.failedReload, e.failureAnswers, e.refusals, e.allShadow, e.unmatched, e.overridden,
+		e.redisDown, e.noRules, e.failedReload, e.failureAnswers, e.refusals, e.eviction, e.allShadow, e.unmatched, e.overridden,
 	} {
 		if f := look(); f != nil {
 			findings = append(findings, *f)
@@ -164,6 +164,16 @@ func (e evidence) spread() string {
 		return "One key accounts for most refusals: look at it before you raise the limit."
 	}
 	return "No one key accounts for most refusals, so the limit may be too low."
+}
+
+func (e evidence) eviction() *Finding {
+	if e.redis.EvictionPolicy == "" {
+		return nil
+	}
+	return &Finding{
+		Severity: Note, Summary: "Redis may evict counters",
+		Advice: "Its maxmemory-policy is " + e.redis.EvictionPolicy + ", so when it is full, clients get a fresh budget.",
+	}
 }
 
 func (e evidence) allShadow() *Finding {

@@ -20,8 +20,10 @@ type Status struct {
 type Redis struct {
 	State   RedisState `json:"state"`
 	Address string     `json:"address,omitempty"`
-	Since   time.Time  `json:"since,omitzero"`
+	Since   time.Time  `json:"since,omitzero"` // when it went down
 	Error   string     `json:"error,omitempty"`
+
+	EvictionPolicy string `json:"eviction_policy,omitempty"` // if it can drop counters
 }
 
 // RedisState says whether Redis answers.

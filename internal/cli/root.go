@@ -80,6 +80,10 @@ func newRoot(p Process) *cobra.Command {
 		newCheckCommand(p),
 		newExplainCommand(p),
 		newTestCommand(p),
+		newTopCommand(p),
+		newInspectCommand(p),
+		newResetCommand(p),
+		newOverrideCommand(p),
 		newVersionCommand(),
 	)
 	return root

@@ -61,4 +61,5 @@ func (s *server) applyRules(result config.Result) {
 		s.log.Error("The new rules have errors and are not in force", zap.Stringers("problems", result.Problems.Errors()))
 	}
 	s.telemetry.Reloaded(result.Err())
+	s.loads.Record(result.Rules, result.Err())
 }

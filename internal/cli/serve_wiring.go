@@ -11,6 +11,7 @@ import (
 	"envoy-rls/internal/certs"
 	"envoy-rls/internal/cli/settings"
 	"envoy-rls/internal/config"
+	"envoy-rls/internal/fleet"
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/membackend"
 	"envoy-rls/internal/redisbackend"
@@ -28,6 +29,7 @@ type server struct {
 	limiter   *limits.Limiter
 	reloader  *config.Reloader
 	hasRules  atomic.Bool
+	loads     fleet.Loads
 	health    *rls.Health
 	admin     http.Handler
 
@@ -37,8 +39,8 @@ type server struct {
 
 // newServer does all that can fail for a bad setting or file. It starts nothing.
 func newServer(given *settings.Settings, log *zap.Logger) (*server, error) {
-	s := &server{settings: given, log: log, health: rls.NewHealth(), admin: http.NotFoundHandler()}
-	for _, wire := range []func() error{s.wireTelemetry, s.wireLimiter, s.wireRules} {
+	s := &server{settings: given, log: log, health: rls.NewHealth()}
+	for _, wire := range []func() error{s.wireTelemetry, s.wireLimiter, s.wireRules, s.wireAdmin} {
 		if err := wire(); err != nil {
 			return nil, err
 		}
