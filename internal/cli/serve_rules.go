@@ -1,14 +1,17 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"net/url"
 	"path"
+	"strings"
 
 	"go.uber.org/zap"
 	"google.golang.org/grpc/credentials"
 
 	"envoy-rls/internal/certs"
+	"envoy-rls/internal/cli/settings"
 	"envoy-rls/internal/config"
 	"envoy-rls/internal/config/xds"
 )
@@ -45,8 +48,13 @@ func (s *server) wireXDS() error {
 	return nil
 }
 
-// hostOf reads a gRPC target such as host:port or dns:///host:port.
-func hostOf(target string) string { return (&url.URL{Host: path.Base(target)}).Hostname() }
+// hostOf reads a gRPC target such as host:port or dns:///host:port. As to gRPC, a socket or a bare port is localhost.
+func hostOf(target string) string {
+	if strings.HasPrefix(target, settings.UnixPrefix) {
+		return "localhost"
+	}
+	return cmp.Or((&url.URL{Host: path.Base(target)}).Hostname(), "localhost")
+}
 
 // applyRules puts the result of a load in force, if it has rules, and reports it.
 func (s *server) applyRules(result config.Result) {

@@ -15,6 +15,7 @@ import (
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/membackend"
 	"envoy-rls/internal/redisbackend"
+	"envoy-rls/internal/redisbackend/adopt"
 	"envoy-rls/internal/rls"
 	"envoy-rls/internal/telemetry"
 )
@@ -67,7 +68,7 @@ func (s *server) wireLimiter() error {
 		if err := s.wireRedis(); err != nil {
 			return err
 		}
-		options.Backend, options.Local, options.Replicas = s.redis, memory, s.redis.Replicas
+		options.Backend, options.Local, options.Replicas = s.redisBackend(), memory, s.redis.Replicas
 	} else {
 		s.log.Warn("No Redis is given, so counters are in memory: limits are per process, and start afresh with it")
 	}
@@ -92,6 +93,15 @@ func (s *server) wireRedis() (err error) {
 	s.log.Info("Counters are in Redis", zap.Stringer("redis", options.Target))
 	s.background = append(s.background, s.redis.Run)
 	return nil
+}
+
+func (s *server) redisBackend() limits.Backend {
+	given := s.settings.Redis
+	if !given.Adopt {
+		return s.redis
+	}
+	s.log.Info("Adopting the usage that envoyproxy/ratelimit has counted for limits of a day or longer")
+	return adopt.New(adopt.Options{Redis: s.redis, Prefix: given.Options.Prefix, Timeout: given.Options.Timeout, Logger: s.log})
 }
 
 func (s *server) newService() *rls.Service {

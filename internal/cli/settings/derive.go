@@ -109,8 +109,9 @@ func (s *Settings) deriveRedis() (err error) {
 	}
 	redis, raw := &s.Redis, s.raw.redis
 	if redis.On = s.dropIn() || s.given("--redis"); !redis.On {
-		return nil
+		return s.withoutRedis()
 	}
+	redis.Options.Timeout = cmp.Or(redis.Options.Timeout, redisbackend.DefaultTimeout)
 	target := &redis.Options.Target
 	if s.given("--redis") && !s.inherited("--redis") {
 		if *target, err = redisbackend.ParseURL(raw.URL); err != nil {
@@ -127,6 +128,19 @@ func (s *Settings) deriveRedis() (err error) {
 	redis.TLS.On = redis.TLS.On || target.TLS
 	s.settleTLS(&redis.TLS, "REDIS_TLS", "--redis-tls-ca", "--redis-tls-cert", "--redis-tls-key", "--redis-tls-any-name")
 	target.TLS = redis.TLS.On
+	return nil
+}
+
+// withoutRedis tells a user who meant to give one that these settings are not enough.
+func (s *Settings) withoutRedis() error {
+	if s.Redis.Adopt {
+		return fmt.Errorf("%s needs --redis", s.sources["--adopt-counters"])
+	}
+	for _, name := range []string{"--redis-auth", "--redis-password-file", "--redis-tls", "--redis-prefix", "REDIS_TYPE"} {
+		if s.given(name) {
+			s.warn(s.sources[name], "neither --redis nor REDIS_URL is given")
+		}
+	}
 	return nil
 }
 

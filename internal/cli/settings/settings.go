@@ -58,6 +58,7 @@ type Redis struct {
 	On      bool // otherwise they are in memory
 	Options redisbackend.Options
 	TLS     TLS
+	Adopt   bool // carry over what envoyproxy/ratelimit has counted there
 }
 
 // TLS is one side of a kind of connection.
