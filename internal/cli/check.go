@@ -2,7 +2,6 @@ package cli
 
 import (
 	"io"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -45,11 +44,7 @@ that Envoy sends. Exits with 1 if there is an error.`,
 		}
 		problems := loaded.Problems
 		if loaded.Rules != nil {
-			compared, err := compareWithEnvoy(loaded.Rules, *envoy)
-			if err != nil {
-				return err
-			}
-			problems = slices.Concat(problems, check.Rules(loaded.Rules), compared)
+			problems = slices.Concat(problems, check.Rules(loaded.Rules), compareWithEnvoy(loaded.Rules, *envoy))
 		}
 		answer := newCheckAnswer(loaded.Rules, problems, *strict)
 		return out.answer(answer.OK, answer, answer.write)
@@ -57,23 +52,16 @@ that Envoy sends. Exits with 1 if there is an error.`,
 	return cmd
 }
 
-func compareWithEnvoy(rules *limits.RuleSet, paths []string) (config.Problems, error) {
-	if len(paths) == 0 {
-		return nil, nil
-	}
-	files := make([]config.File, len(paths))
-	for i, path := range paths {
-		data, err := os.ReadFile(path)
-		if err != nil {
-			return nil, misuse("--envoy: %w", err)
-		}
-		files[i] = config.File{Name: path, Data: data}
+func compareWithEnvoy(rules *limits.RuleSet, paths []string) config.Problems {
+	files, problems := readFiles(paths)
+	if len(paths) == 0 || len(problems) > 0 {
+		return problems
 	}
 	envoy, problems := envoyconfig.Read(files...)
 	if envoy == nil {
-		return problems, nil
+		return problems
 	}
-	return check.Envoy(rules, envoy), nil
+	return check.Envoy(rules, envoy)
 }
 
 func newCheckAnswer(rules *limits.RuleSet, problems config.Problems, strict bool) checkAnswer {

@@ -4,15 +4,34 @@ import (
 	"github.com/spf13/cobra"
 
 	"envoy-rls/internal/check"
+	"envoy-rls/internal/cli/settings"
 	"envoy-rls/internal/config"
+	"envoy-rls/internal/limits"
 )
 
 // ruleLoader loads rules as serve would with the same flags, and also from ConfigMap manifests. Its error is misuse.
 type ruleLoader func(path string) (config.Result, error)
 
 // addRuleFlags gives cmd the flags that change how rules load.
-func addRuleFlags(_ *cobra.Command, _ Process) ruleLoader {
+func addRuleFlags(cmd *cobra.Command, p Process) ruleLoader {
+	resolve := settings.ForRules(cmd.Flags())
 	return func(path string) (config.Result, error) {
-		return check.Load(path, config.Options{IgnoreDotFiles: true}), nil
+		options, err := resolve(p.Getenv)
+		if err != nil {
+			return config.Result{}, usageError{err}
+		}
+		return check.Load(path, options), nil
 	}
+}
+
+// readFiles reads each path, which may be a folder.
+func readFiles(paths []string) (files []config.File, problems config.Problems) {
+	for _, path := range paths {
+		found, unread := config.Read(path, config.Options{IgnoreDotFiles: true})
+		files, problems = append(files, found...), append(problems, unread.Errors()...)
+		if len(found) == 0 && len(unread.Errors()) == 0 {
+			problems = append(problems, config.Problem{Source: limits.Source{File: path}, Severity: config.Error, Message: "the folder has no files"})
+		}
+	}
+	return files, problems
 }

@@ -147,4 +147,6 @@ func (c *overrideCommand) removeIDs(ctx context.Context, ids []string) error {
 	})
 }
 
-func endsIn(o override.Override) time.Duration { return max(time.Until(o.Expires), 0).Round(time.Second) }
+func endsIn(o override.Override) time.Duration {
+	return max(time.Until(o.Expires), 0).Round(time.Second)
+}

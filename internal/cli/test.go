@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"io"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -40,7 +39,7 @@ func newTestCommand(p Process) *cobra.Command {
           redis: down
           call: user=u1
           expect: {allowed: 1, reason: backend_failure}`,
-		Example: `  envoy-rls test tests/*.yaml
+		Example: `  envoy-rls test tests/
   envoy-rls test --config configmap.yaml tests/api.yaml`,
 		Args: cobra.MinimumNArgs(1),
 	}
@@ -48,8 +47,10 @@ func newTestCommand(p Process) *cobra.Command {
 	rules := cmd.Flags().String("config", "", "the `path` of the rules, in place of what the test files name")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		answer := testAnswer{Tests: []ruletest.Result{}, Problems: []problem{}}
-		for _, path := range args {
-			if err := answer.run(cmd.Context(), path, *rules, load); err != nil {
+		files, problems := readFiles(args)
+		answer.note(problems...)
+		for _, file := range files {
+			if err := answer.run(cmd.Context(), file, *rules, load); err != nil {
 				return err
 			}
 		}
@@ -60,24 +61,20 @@ func newTestCommand(p Process) *cobra.Command {
 }
 
 // run adds the results of one file's tests, or the problems that keep them from running.
-func (a *testAnswer) run(ctx context.Context, path, rules string, load ruleLoader) error {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return usageError{err}
-	}
-	file, problems := ruletest.Parse(config.File{Name: path, Data: data})
+func (a *testAnswer) run(ctx context.Context, source config.File, rules string, load ruleLoader) error {
+	file, problems := ruletest.Parse(source)
 	if a.note(problems...); file == nil {
 		return nil
 	}
 	switch {
 	case rules != "":
 	case file.Rules == "":
-		a.note(config.Problem{Source: limits.Source{File: path}, Severity: config.Error, Message: `name the rules, with "rules:" here or with --config`})
+		a.note(config.Problem{Source: limits.Source{File: source.Name}, Severity: config.Error, Message: `name the rules, with "rules:" here or with --config`})
 		return nil
 	case filepath.IsAbs(file.Rules):
 		rules = file.Rules
 	default:
-		rules = filepath.Join(filepath.Dir(path), file.Rules)
+		rules = filepath.Join(filepath.Dir(source.Name), file.Rules)
 	}
 	loaded, err := load(rules)
 	if a.note(loaded.Problems.Errors()...); loaded.Rules == nil {

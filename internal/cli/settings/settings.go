@@ -115,7 +115,7 @@ func New(flags *pflag.FlagSet) *Settings {
 }
 
 // ForRules adds only the flags that change what rules mean. The function gives the options with which `serve --config`
-// would read rules, given the same flags and environment.
+// would read rules, given the same flags and environment. It may be called again.
 func ForRules(flags *pflag.FlagSet) func(getenv func(string) string) (config.Options, error) {
 	s := &Settings{sources: map[string]string{}}
 	s.declare(flags, []section{{settings: s.meaningSettings()}})
@@ -176,7 +176,7 @@ func (s *Settings) read(row setting, getenv func(string) string) error {
 	for _, name := range row.variables() {
 		if text := getenv(name); text != "" {
 			s.sources[row.name()] = name
-			if err := row.value.Set(text); err != nil {
+			if err := row.value.parse(text); err != nil {
 				return fmt.Errorf("%s: %w", name, err)
 			}
 			break
