@@ -16,7 +16,7 @@ require (
 	github.com/hashicorp/golang-lru/v2 v2.0.7
 	github.com/prometheus/client_golang v1.24.1
 	github.com/prometheus/procfs v0.21.1
-	github.com/prometheus/statsd_exporter v0.31.0
+	github.com/prometheus/statsd_exporter v0.30.0 // v0.31 rejects timer_type, which Envoy Gateway's mapping file has
 	github.com/redis/go-redis/v9 v9.24.0
 	github.com/santhosh-tekuri/jsonschema/v6 v6.0.3
 	github.com/spf13/cobra v1.10.2

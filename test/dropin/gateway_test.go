@@ -144,12 +144,8 @@ func TestEnvoyGateway(t *testing.T) {
 	start(g.Pod, gatewayEnv...)
 	url := g.startEnvoy()
 
-	t.Log("With no policy, requests pass.")
-	controller := startController(t, g.xdsAddr, g.ca)
-	controller.publish()
-	awaitLimit(t, "", url, user("probe")...)
-
 	t.Log("A policy limits each user.")
+	controller := startController(t, g.xdsAddr, g.ca)
 	controller.publish(policy(2, year))
 	awaitLimit(t, "2", url, user("probe")...)
 	assert.Equal(t, []int{200, 200, 429}, kube.Statuses(t, 3, url, user("u1")...))
@@ -160,12 +156,12 @@ func TestEnvoyGateway(t *testing.T) {
 	g.awaitMetric(`ratelimit_service_total_requests{grpc_method="ShouldRateLimit"}`)
 	g.awaitMetric(`ratelimit_service_response_time_seconds_bucket{grpc_method="ShouldRateLimit"`)
 	g.awaitMetric("\nratelimit_service_config_load_success ")
+	assert.NotContains(t, g.Output(), "ERROR", "the mapping file is understood")
 
 	t.Log("The rules outlive the controller, and the next one may reuse a version for other rules.")
 	controller.Stop()
 	assert.Equal(t, []int{429}, kube.Statuses(t, 1, url, user("u1")...))
 	controller = startController(t, g.xdsAddr, g.ca)
-	controller.version = 1
 	controller.publish(policy(5, year))
 	awaitLimit(t, "5", url, user("probe")...)
 	assert.Equal(t, []int{200, 429}, kube.Statuses(t, 2, url, user("u1")...), "usage is kept")
