@@ -3,6 +3,7 @@ package redistest
 import (
 	"strconv"
 	"strings"
+	"time"
 
 	"envoy-rls/internal/testenv"
 )
@@ -13,6 +14,8 @@ const (
 	// Node timeouts, in milliseconds. The short one also makes nodes gossip sooner.
 	watchful = 1000
 	patient  = 600_000
+
+	handOverTimeout = 6 * time.Second // Redis gives up after five.
 )
 
 // Cluster is a Redis Cluster whose primaries have equal shares of the slots, in order. It serves the slots that it can
@@ -67,6 +70,22 @@ func (c *Cluster) Kill(node *Server) {
 	c.tb.Helper()
 	node.Kill()
 	c.setNodeTimeout(watchful)
+}
+
+// HandOver has a replica take its primary's place in good order, as before maintenance.
+func (c *Cluster) HandOver(replica *Server) {
+	c.tb.Helper()
+	var asked time.Time
+	replica.Await("a replica to take over", func() bool {
+		if replica.Info("role") == "master" {
+			return true
+		}
+		if time.Since(asked) > handOverTimeout {
+			replica.Do("cluster", "failover")
+			asked = time.Now()
+		}
+		return false
+	})
 }
 
 // Slot returns a key's slot.

@@ -1,0 +1,55 @@
+package faults
+
+import (
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// scale is how hard and for how long a fault is tried.
+type scale struct {
+	deadline     time.Duration // of the calls whose latency matters
+	redisTimeout time.Duration // where the outcome would otherwise depend on the machine's speed
+	outage       time.Duration // how long Redis is away, or a flood lasts
+	rounds       int           // of a recovery, of which the slowest counts
+	distinct     int           // values, domains and overrides
+}
+
+var quick = scale{deadline: time.Minute, redisTimeout: patient, outage: time.Second, rounds: 1, distinct: 2000}
+
+type fault struct {
+	name, title string
+	run         func(*testing.T, scale) (outcome string)
+}
+
+var faults = []fault{
+	{"frozen", "Redis frozen for 10 s at 1,000 calls/s", frozen},
+	{"restart", "Redis killed and restarted", restarted},
+	{"sentinel", "Sentinel primary killed", sentinelPrimaryKilled},
+	{"cluster", "Cluster primary killed", clusterPrimaryKilled},
+	{"demotion", "Old primary demoted with its sockets open", demoted},
+	{"resharding", "`SCRIPT FLUSH`, slots moved and `CLUSTER FAILOVER` under load", resharded},
+	{"lost reply", "Reply lost after a charge of 7", replyLost},
+	{"out of memory", "Redis out of memory; two replicas, `open`, a limit of 100", outOfMemory},
+	{"flood", "A flood of distinct keys at 20 ms deadlines; two replicas, `open`, a limit of 100", flooded},
+	{"local", "Redis gone; three replicas, `local`, a limit of 100", localShares},
+	{"replica count", "One of three replicas killed, then started again", replicaKilled},
+	{"proxies", "Two shards behind Envoy's Redis proxy, and behind twemproxy", proxied},
+	{"rolling restart", "Rolling restart of two replicas behind a fail-closed Envoy", rollingRestart},
+	{"stop", "SIGTERM with Redis frozen", stoppedWithRedisFrozen},
+	{"override", "An override with no unit", overrideWithoutUnit},
+	{"distinct", "A million distinct values, domains and overrides each; Redis killed halfway", distinctInputs},
+}
+
+func TestFaults(t *testing.T) {
+	t.Parallel()
+	for _, f := range faults {
+		t.Run(f.name, func(t *testing.T) {
+			t.Parallel()
+			t.Log(f.run(t, quick))
+		})
+	}
+}
