@@ -5,6 +5,7 @@ package admin
 import (
 	"net/http"
 	"net/http/pprof"
+	"strings"
 
 	"go.uber.org/zap"
 
@@ -25,7 +26,7 @@ type Options struct {
 	Stats       http.Handler // /stats
 	PublicStats http.Handler // /stats without what is named after clients' values
 
-	Token      string // empty for none: only loopback is then trusted
+	Token      string // empty for none: only loopback is then trusted; a line end, as from a file, is dropped
 	HideValues bool   // keep clients' values out of overrides and the log
 	ShadowMode bool   // the limiter lets every call pass
 }
@@ -37,7 +38,7 @@ type server struct {
 
 // NewHandler returns the handler of the admin port.
 func NewHandler(options Options) http.Handler {
-	s := &server{Options: options, guard: guard{token: options.Token}}
+	s := &server{Options: options, guard: guard{token: strings.TrimSpace(options.Token)}}
 	mux := http.NewServeMux()
 	route := func(pattern string, need access, h http.Handler) { mux.Handle(pattern, s.guard.require(need, h)) }
 

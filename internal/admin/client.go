@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -18,7 +19,7 @@ const clientTimeout = 30 * time.Second
 
 // Client calls the API of one replica. An answer other than success is an [*Error].
 type Client struct {
-	Addr  string // host:port, or a URL
+	Addr  string // host:port, :port, unix:PATH or a URL
 	Token string
 }
 
@@ -52,6 +53,21 @@ func (c Client) RemoveOverride(ctx context.Context, id string) (override.Overrid
 	return send[override.Override](ctx, c, http.MethodDelete, "overrides/"+url.PathEscape(id), nil)
 }
 
+func (c Client) endpoint() (base string, transport http.RoundTripper) {
+	switch socket, isUnix := strings.CutPrefix(c.Addr, "unix:"); {
+	case isUnix:
+		return "http://localhost", &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "unix", socket)
+		}}
+	case strings.HasPrefix(c.Addr, ":"):
+		return "http://localhost" + c.Addr, http.DefaultTransport
+	case strings.Contains(c.Addr, "://"):
+		return strings.TrimSuffix(c.Addr, "/"), http.DefaultTransport
+	default:
+		return "http://" + strings.TrimSuffix(c.Addr, "/"), http.DefaultTransport
+	}
+}
+
 func postJSON[A, Q any](ctx context.Context, c Client, route string, question Q) (answer A, err error) {
 	body, err := json.Marshal(question)
 	if err != nil {
@@ -61,22 +77,19 @@ func postJSON[A, Q any](ctx context.Context, c Client, route string, question Q)
 }
 
 func send[A any](ctx context.Context, c Client, method, route string, body io.Reader) (answer A, err error) {
-	base := strings.TrimSuffix(c.Addr, "/")
-	if !strings.Contains(base, "://") {
-		base = "http://" + base
-	}
+	base, transport := c.endpoint()
 	request, err := http.NewRequestWithContext(ctx, method, base+"/api/v1/"+route, body)
 	if err != nil {
 		return answer, err
 	}
 	request.Close = true // A command asks once or twice.
 	request.Header.Set("Content-Type", "application/json")
-	if c.Token != "" {
-		request.Header.Set("Authorization", "Bearer "+c.Token)
+	if token := strings.TrimSpace(c.Token); token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
 	}
-	response, err := (&http.Client{Timeout: clientTimeout}).Do(request)
+	response, err := (&http.Client{Transport: transport, Timeout: clientTimeout}).Do(request)
 	if err != nil {
-		return answer, fmt.Errorf("reach the admin port: %w", err)
+		return answer, fmt.Errorf("cannot reach the admin port (choose one with --admin): %w", err)
 	}
 	defer response.Body.Close()
 
@@ -87,5 +100,5 @@ func send[A any](ctx context.Context, c Client, method, route string, body io.Re
 	if refusal := (&Error{Status: response.StatusCode}); decoder.Decode(refusal) == nil && refusal.Message != "" {
 		return answer, refusal
 	}
-	return answer, fmt.Errorf("%s does not answer like the admin port of envoy-rls (HTTP status %d)", request.URL.Host, response.StatusCode)
+	return answer, fmt.Errorf("%s does not answer like the admin port of envoy-rls (HTTP status %d)", c.Addr, response.StatusCode)
 }

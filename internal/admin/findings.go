@@ -160,10 +160,15 @@ func (e evidence) worstLimit() string {
 // spread tells a noisy client from a limit that is too low for many.
 func (e evidence) spread() string {
 	refused := e.view.Traffic.Calls.Last(fleet.Steps * fleet.Step)[fleet.Refused]
-	if len(e.view.Refused) > 0 && e.view.Refused[0].Count > refused/2 {
+	keys := e.view.Refused
+	switch {
+	case len(keys) > 0 && keys[0].Count > refused/2:
 		return "One key accounts for most refusals: look at it before you raise the limit."
+	case len(keys) > 2 && keys[0].Count+keys[1].Count+keys[2].Count > refused/2, len(keys) == 2:
+		return "A few keys account for most refusals: look at them before you raise the limit."
+	default:
+		return "Refusals are spread over many keys, so the limit may be too low."
 	}
-	return "No one key accounts for most refusals, so the limit may be too low."
 }
 
 func (e evidence) eviction() *Finding {

@@ -3,6 +3,7 @@ package admin
 import (
 	"crypto/sha256"
 	"crypto/subtle"
+	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -25,7 +26,8 @@ type guard struct{ token string }
 func (g guard) grant(r *http.Request) access {
 	host := (&url.URL{Host: r.Host}).Hostname()
 	addr, err := netip.ParseAddr(host)
-	localhost := strings.EqualFold(host, "localhost") || addr.IsLoopback() || addr.IsUnspecified()
+	// Not 0.0.0.0: it reaches loopback too, but browsers do not say there which page sent a request.
+	localhost := strings.EqualFold(host, "localhost") || addr.IsLoopback()
 	switch loopback := fromLoopback(r); {
 	case g.hasToken(r), loopback && localhost:
 		return trusted
@@ -51,8 +53,9 @@ func fromLoopback(r *http.Request) bool {
 	peer, _ := netip.ParseAddrPort(r.RemoteAddr) // If it is no address, it is neither of those below.
 	relayed := slices.ContainsFunc([]string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Proto", "X-Real-Ip"},
 		func(name string) bool { return r.Header.Get(name) != "" })
+	_, overSocket := r.Context().Value(http.LocalAddrContextKey).(*net.UnixAddr)
 	addr := peer.Addr().Unmap()
-	return !relayed && (addr == netip.AddrFrom4([4]byte{127, 0, 0, 1}) || addr == netip.IPv6Loopback())
+	return !relayed && (overSocket || addr == netip.AddrFrom4([4]byte{127, 0, 0, 1}) || addr == netip.IPv6Loopback())
 }
 
 func (g guard) require(need access, next http.Handler) http.Handler {

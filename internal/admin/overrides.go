@@ -93,31 +93,33 @@ func (q *OverrideRequest) validate() (ttl time.Duration, err error) {
 	return ttl, nil
 }
 
-// chooseLimit refuses an override that would change nothing, or more than was meant. The only limit of a rule goes
-// unnamed, so that an override of it replaces an earlier one however the two were asked for.
+// chooseLimit returns the name of the limit to change, or none for all. It refuses an override that would change
+// nothing, or more than was meant. The only limit of a rule is chosen whether or not it was asked for, so that an
+// override replaces an earlier one however the two were put.
 func (q *OverrideRequest) chooseLimit(rules *limits.RuleSet, call *limits.Call) (string, error) {
-	names := limitNames(rules, call)
-	listed := desc.Printable(strings.Join(names, ", "))
+	checks := checksOf(rules, call)
+	var labels []string
+	for _, c := range checks {
+		labels = append(labels, c.Limit.Label())
+	}
+	listed := desc.Printable(strings.Join(labels, ", "))
 	switch {
-	case len(names) == 0:
+	case len(checks) == 0:
 		return "", fail(http.StatusNotFound, "%s", strings.Join(append([]string{"no limit applies to this descriptor"}, hintsFor(rules, call)...), "; "))
-	case q.Limit != "" && !slices.Contains(names, q.Limit):
+	case q.Limit != "" && !slices.Contains(labels, q.Limit):
 		return "", fail(http.StatusBadRequest, "the descriptor has no limit %q, only: %s", q.Limit, listed)
-	case len(names) == 1:
-		return "", nil
+	case len(checks) == 1:
+		return checks[0].Limit.Name, nil
 	case q.Limit == "" && q.Amount != nil:
 		return "", fail(http.StatusBadRequest, "say with --limit which limit the amount is for: %s", listed)
 	}
 	return q.Limit, nil
 }
 
-// limitNames lists the limits that the rules put on a call's descriptor, whatever overrides are in force.
-func limitNames(rules *limits.RuleSet, call *limits.Call) (names []string) {
+// checksOf has a check for each limit that the rules put on a call's descriptor, whatever overrides are in force.
+func checksOf(rules *limits.RuleSet, call *limits.Call) []*limits.Check {
 	bare := limits.NewLimiter(limits.Options{Backend: membackend.New(1)})
 	bare.SetRules(rules)
 	v, _ := bare.Inspect(call, time.Now()) // Memory never fails.
-	for _, c := range v.Checks {
-		names = append(names, c.Limit.Label())
-	}
-	return names
+	return v.Checks
 }

@@ -11,8 +11,10 @@ import (
 	"envoy-rls/internal/limits"
 )
 
-// rulesPerPage keeps an answer small however many rules there are.
-const rulesPerPage = 25
+const (
+	rulesPerPage = 25 // keeps an answer small however many rules there are
+	maxWords     = 8  // of a search, each of which is a pass over the rules
+)
 
 // Rules is a page of the rules in force: those that refused most in the last five minutes, then the other used ones,
 // then the rest in the order of their files.
@@ -55,6 +57,9 @@ func (s *server) rules(r *http.Request) (Rules, error) {
 	search := search{
 		words: strings.Fields(strings.ToLower(r.FormValue("q"))), traffic: s.Fleet.View(r.Context()).Traffic,
 		idleWanted: offset + rulesPerPage,
+	}
+	if len(search.words) > maxWords {
+		return Rules{}, fail(http.StatusBadRequest, "search for at most %d words", maxWords)
 	}
 	for _, d := range s.Limiter.Rules().Domains {
 		search.walk(d.Name, d.Rules)

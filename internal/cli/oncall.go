@@ -26,7 +26,7 @@ type onCall struct {
 
 func newOnCall(cmd *cobra.Command, p Process) *onCall {
 	o := &onCall{printer: newPrinter(cmd), getenv: p.Getenv}
-	cmd.Flags().StringVar(&o.addr, "admin", "127.0.0.1:6070", "admin port of any replica, as `host:port` or a URL")
+	cmd.Flags().StringVar(&o.addr, "admin", "127.0.0.1:6070", "admin port of any replica, as `host:port`, unix:PATH or a URL")
 	// The variable is not the flag's default, which --help would print.
 	cmd.Flags().StringVar(&o.token, "admin-token", "", "the service's admin `token`, needed from beyond loopback (RLS_ADMIN_TOKEN)")
 	return o

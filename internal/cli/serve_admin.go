@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"time"
@@ -38,12 +39,15 @@ func (s *server) board(name string) bulletin.Board {
 	return s.redis.Board(name)
 }
 
-// thisReplica names the replica after its host, which on Kubernetes is its pod.
+// thisReplica names the replica after its host, which on Kubernetes is its pod, and its admin port.
 func (s *server) thisReplica() func() fleet.Replica {
-	host, _ := os.Hostname()
+	name, _ := os.Hostname()
+	if _, port, err := net.SplitHostPort(s.settings.Admin.Addr); err == nil {
+		name += ":" + port
+	}
 	started := time.Now().UTC()
 	return func() fleet.Replica {
-		return fleet.Replica{Name: cmp.Or(host, "unnamed"), Version: version, Started: started, Rules: s.loads.Rules()}
+		return fleet.Replica{Name: name, Version: version, Started: started, Rules: s.loads.Rules()}
 	}
 }
 

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"math/rand/v2"
 	"slices"
+	"sort"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"envoy-rls/internal/limits"
@@ -25,87 +27,136 @@ type summary [sets]set
 
 type set struct {
 	mu     sync.Mutex
-	minute int64 // as of which the slots' weights stand
-	slots  [ways]slot
+	minute int64                      // as of which the slots' weights stand
+	slots  [ways]atomic.Pointer[slot] // nil if free
 }
 
+// slot belongs to one key for life. A call just like the last needs only its first three fields, and no lock.
 type slot struct {
-	hash   uint64
-	weight uint64 // 0 if the slot is free
+	hash    uint64
+	latest  atomic.Pointer[occasion]
+	repeats atomic.Uint64 // of latest, not yet in weight and Tally
+
+	weight uint64
 	Tally
+}
+
+type occasion struct {
+	second int64
+	reason limits.Reason
 }
 
 // count adds one to the key with that hash. It calls describe when the key gets in, and then at most once a second.
 func (s *summary) count(hash uint64, reason limits.Reason, describe func() Key) {
-	now := time.Now().Unix()
+	now := occasion{time.Now().Unix(), reason}
 	set := &s[hash%sets]
+	if slot := set.find(hash); slot != nil {
+		if latest := slot.latest.Load(); latest != nil && *latest == now {
+			slot.repeats.Add(1)
+			return
+		}
+	}
 	set.mu.Lock()
 	defer set.mu.Unlock()
 
-	set.age(now / 60)
+	set.settle(now.second / 60)
 	slot := set.admit(hash)
 	if slot == nil {
 		return
 	}
-	if now > slot.Last {
-		slot.Counts, slot.Last, slot.Key = slot.countsAt(now), now, describe()
+	if now.second > slot.Last {
+		slot.Counts, slot.Last, slot.Key = slot.countsAt(now.second), now.second, describe()
 	}
 	slot.Reason = reason
-	slot.Counts[0]++
-	slot.weight++
+	slot.add(1)
+	slot.latest.Store(new(now))
 }
 
-// age lets go of counts that have left the window, and of inherited weight.
-func (s *set) age(minute int64) {
-	if minute <= s.minute {
-		return
-	}
-	s.minute = minute
+func (s *slot) add(n uint64) {
+	s.Counts[0] += n
+	s.weight += n
+}
+
+func (s *set) find(hash uint64) *slot {
 	for i := range s.slots {
-		if s.slots[i].weight = s.slots[i].totalAt(minute * 60); s.slots[i].weight == 0 {
-			s.slots[i] = slot{}
+		if slot := s.slots[i].Load(); slot != nil && slot.hash == hash {
+			return slot
 		}
 	}
+	return nil
+}
+
+// settle books the repeats and, once a minute, lets go of inherited weight and of counts that have left the window.
+func (s *set) settle(minute int64) {
+	for i := range s.slots {
+		slot := s.slots[i].Load()
+		if slot == nil {
+			continue
+		}
+		if slot.repeats.Load() > 0 {
+			slot.add(slot.repeats.Swap(0))
+		}
+		if minute > s.minute {
+			if slot.weight = slot.totalAt(minute * 60); slot.weight == 0 {
+				s.slots[i].Store(nil)
+			}
+		}
+	}
+	s.minute = max(s.minute, minute)
 }
 
 // admit returns the slot of the hash, or nil if it has none and wins none.
 func (s *set) admit(hash uint64) *slot {
-	lightest := &s.slots[0]
+	if slot := s.find(hash); slot != nil {
+		return slot
+	}
+	lightest := 0
 	for i := range s.slots {
-		switch slot := &s.slots[i]; {
-		case slot.hash == hash:
-			return slot
-		case slot.weight < lightest.weight:
-			lightest = slot
+		if s.weight(i) < s.weight(lightest) {
+			lightest = i
 		}
 	}
-	if rand.Uint64N(lightest.weight+1) != 0 {
+	if rand.Uint64N(s.weight(lightest)+1) != 0 {
 		return nil
 	}
-	*lightest = slot{hash: hash, weight: lightest.weight}
-	return lightest
+	slot := &slot{hash: hash, weight: s.weight(lightest)}
+	s.slots[lightest].Store(slot)
+	return slot
 }
 
-// busiest returns the tallies, highest first.
+func (s *set) weight(way int) uint64 {
+	if slot := s.slots[way].Load(); slot != nil {
+		return slot.weight
+	}
+	return 0
+}
+
+// busiest returns the highest [MaxKeys] tallies, highest first.
 func (s *summary) busiest(now time.Time) []Tally {
 	var tallies []Tally
 	for i := range s {
-		tallies = s[i].appendTallies(tallies, now.Unix())
+		tallies = s[i].rank(tallies, now.Unix())
 	}
-	slices.SortFunc(tallies, func(a, b Tally) int {
-		return cmp.Or(cmp.Compare(b.totalAt(now.Unix()), a.totalAt(now.Unix())), cmp.Compare(a.ID, b.ID))
-	})
 	return tallies
 }
 
-func (s *set) appendTallies(tallies []Tally, now int64) []Tally {
+// rank puts the set's tallies in their places among the highest so far.
+func (s *set) rank(highest []Tally, now int64) []Tally {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.age(now / 60)
+	s.settle(now / 60)
 	for i := range s.slots {
-		if s.slots[i].weight > 0 {
-			tallies = append(tallies, s.slots[i].Tally)
+		slot := s.slots[i].Load()
+		if slot == nil {
+			continue
+		}
+		total := slot.totalAt(now)
+		place := sort.Search(len(highest), func(i int) bool {
+			return cmp.Or(cmp.Compare(total, highest[i].totalAt(now)), cmp.Compare(highest[i].ID, slot.ID)) > 0
+		})
+		if place < MaxKeys {
+			highest = slices.Insert(highest[:min(len(highest), MaxKeys-1)], place, slot.Tally)
 		}
 	}
-	return tallies
+	return highest
 }

@@ -83,5 +83,5 @@ func CounterID(c limits.Counter) string { return hex.EncodeToString(c[:6]) }
 // Report returns the busiest keys of each list.
 func (t *Tracker) Report() Report {
 	now := time.Now()
-	return Report{Refused: t.refused.busiest(now), Shadow: t.shadow.busiest(now), Unmatched: t.unmatched.busiest(now)}.First(MaxKeys)
+	return Report{Refused: t.refused.busiest(now), Shadow: t.shadow.busiest(now), Unmatched: t.unmatched.busiest(now)}
 }

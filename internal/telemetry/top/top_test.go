@@ -197,9 +197,11 @@ func BenchmarkObserve(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			r := newReplica(limits.Options{}, false)
 			call, v := r.decide(descriptor)
-			for b.Loop() {
-				r.Observe(call, v, 0)
-			}
+			b.RunParallel(func(calls *testing.PB) {
+				for calls.Next() {
+					r.Observe(call, v, 0)
+				}
+			})
 		})
 	}
 	b.Run("distinct refused keys", func(b *testing.B) {

@@ -1,0 +1,51 @@
+package redisbackend
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"envoy-rls/internal/bulletin"
+	"envoy-rls/internal/bulletin/bulletintest"
+	"envoy-rls/internal/limits"
+	"envoy-rls/internal/testenv"
+	"envoy-rls/internal/testenv/redistest"
+)
+
+func TestBoardOnEveryTopology(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"one server", "Cluster", "Envoy's proxy called single", "twemproxy called single"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			bulletintest.Run(t, connect(t, deployments[name](t).url).Board("notes"))
+		})
+	}
+}
+
+func TestABoardLastsAsLongAsItsLongestNote(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	board := connect(t, server.URL, func(o *Options) { o.Prefix = "shop:" }).Board("notes")
+	for _, ttl := range []time.Duration{time.Hour, 31 * 24 * time.Hour, time.Minute} {
+		require.NoError(t, board.Post(t.Context(), bulletin.Note{Name: ttl.String(), TTL: ttl}))
+	}
+	seconds, err := server.Do("ttl", "shop:rls:notes").Int()
+	require.NoError(t, err)
+	assert.InDelta(t, 31*24*3600, seconds, 600)
+
+	server.Do("hset", "shop:rls:notes", "a stranger's", "x")
+	notes, err := board.Read(t.Context())
+	require.NoError(t, err)
+	assert.Len(t, notes, 3)
+}
+
+func TestABoardFailsAtOnceWhileRedisIsDown(t *testing.T) {
+	t.Parallel()
+	board := launch(t, "redis://"+testenv.FreeAddr(t)).Board("notes")
+	_, err := board.Read(t.Context())
+	require.ErrorIs(t, err, limits.ErrDown)
+	require.ErrorIs(t, board.Post(t.Context(), bulletin.Note{Name: "a", TTL: time.Hour}), limits.ErrDown)
+	require.ErrorIs(t, board.Remove(t.Context(), "a"), limits.ErrDown)
+}
