@@ -63,7 +63,7 @@ func TestRefusedAccessIsExplainedOnceAndWithoutThePassword(t *testing.T) {
 		require.ErrorIs(t, b.decide(take("a", 1, 1)).Err, limits.ErrDown, url)
 
 		b.seen.errors.Clear()
-		testenv.Eventually(t, "another try", func() bool { return b.seen.saw(faultDenied) })
+		testenv.Eventually(t, "another try", func() bool { return b.seen.saw(faultLogin) || b.seen.saw(faultForbidden) })
 		assert.Equal(t, 1, b.logs.Len(), url)
 		assert.NotContains(t, fmt.Sprintf("%+v %+v", b.logs.All()[0].ContextMap(), b.State()), "secret", url)
 		b.stop()

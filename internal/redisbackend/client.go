@@ -16,6 +16,10 @@ import (
 // minDialTimeout leaves time for DNS and TLS however short Options.Timeout is. No call waits for longer because of it.
 const minDialTimeout = time.Second
 
+// maxIdle is shorter than the time after which load balancers and managed services drop a quiet connection. A batch
+// sent on a dropped one would be lost, and take Redis for down.
+const maxIdle = 30 * time.Second
+
 // clients makes plain one-node go-redis clients that never send a command twice, and closes them all in the end.
 //
 // A client that has failed is replaced rather than used again: go-redis would wait a second between dials.
@@ -103,7 +107,7 @@ func (c *clients) settings(n node) *redis.Options {
 
 		MaxRetries: -1, DialerRetries: 1,
 		DialTimeout: max(c.options.Timeout, minDialTimeout), ReadTimeout: c.options.Timeout,
-		PoolSize: sendersPerShard + commandsPerShard, PipelinePoolSize: -1,
+		PoolSize: sendersPerShard + commandsPerShard, PipelinePoolSize: -1, ConnMaxIdleTime: maxIdle,
 	}
 	if target.Unix && n.addr == target.Addrs[0] {
 		settings.Network = "unix"

@@ -48,8 +48,8 @@ func (b *Backend) do(ctx context.Context, key string, r *request) error {
 		return nil
 	}
 	b.observer.Error(string(classify(err)))
-	// An ACL may deny this command and yet allow all that counting needs.
-	if classify(err) != faultDenied && s.report(client, r, err) {
+	// An ACL may forbid this command and yet allow all that counting needs.
+	if classify(err) != faultForbidden && s.report(client, r, err) {
 		return fmt.Errorf("%w: %w", limits.ErrDown, err)
 	}
 	return nil

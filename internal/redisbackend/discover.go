@@ -9,6 +9,7 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -118,7 +119,29 @@ func (s *supervisor) askSentinel(ctx context.Context, client *redis.Client) (pla
 	}
 	p := wholePlan(Sentinel, net.JoinHostPort(addr.Val()[0], addr.Val()[1]))
 	p.epoch, _ = strconv.ParseInt(details.Val()["config-epoch"], 10, 64) // 0 if an ACL hides it.
+	if hasFlag(details.Val(), "o_down") {
+		if addr, chosen := chosenReplica(ctx, client, name); chosen {
+			p.ranges[0].addr, p.epoch = addr, p.epoch+1
+		}
+	}
 	return p, nil
+}
+
+// chosenReplica returns the replica that this Sentinel is promoting. The Sentinel itself learns that the promotion has
+// worked only from its next poll, up to a second later than a probe does.
+func chosenReplica(ctx context.Context, client *redis.Client, primary string) (addr string, chosen bool) {
+	replicas := redis.NewMapStringStringSliceCmd(ctx, "sentinel", "replicas", primary)
+	_ = client.Process(ctx, replicas) // Without an answer, the poll will tell.
+	for _, replica := range replicas.Val() {
+		if hasFlag(replica, "promoted") {
+			return net.JoinHostPort(replica["ip"], replica["port"]), true
+		}
+	}
+	return "", false
+}
+
+func hasFlag(instance map[string]string, flag string) bool {
+	return slices.Contains(strings.Split(instance["flags"], ","), flag)
 }
 
 // clusterContacts chooses whom to ask: a primary that is up, and while anything is down a few other nodes as well.

@@ -15,7 +15,8 @@ type fault string
 const (
 	faultConnection  fault = "connection"
 	faultTimeout     fault = "timeout"
-	faultDenied      fault = "denied"
+	faultLogin       fault = "login"
+	faultForbidden   fault = "forbidden"
 	faultReadOnly    fault = "read_only"
 	faultUnavailable fault = "unavailable"
 	faultRedirect    fault = "redirect"
@@ -26,8 +27,8 @@ const (
 
 // ErrorKinds lists what [Observer.Error] may be given.
 var ErrorKinds = []string{
-	string(faultConnection), string(faultTimeout), string(faultDenied), string(faultReadOnly), string(faultUnavailable),
-	string(faultRedirect), string(faultOutOfMemory), string(faultQueueFull), string(faultOther),
+	string(faultConnection), string(faultTimeout), string(faultLogin), string(faultForbidden), string(faultReadOnly),
+	string(faultUnavailable), string(faultRedirect), string(faultOutOfMemory), string(faultQueueFull), string(faultOther),
 }
 
 // replyFaults finds words anywhere in a reply, since some versions put their own text before an error from a script.
@@ -39,7 +40,8 @@ var replyFaults = []struct {
 	{faultReadOnly, []string{"READONLY "}},
 	{faultRedirect, []string{"MOVED ", "ASK ", "CROSSSLOT "}},
 	{faultUnavailable, []string{"LOADING ", "MASTERDOWN ", "CLUSTERDOWN ", "BUSY ", "MISCONF ", "NOREPLICAS ", "max number of clients"}},
-	{faultDenied, []string{"AUTH", "WRONGPASS ", "NOPERM ", "DENIED ", "ACL ", "invalid password", "user executing the script"}},
+	{faultForbidden, []string{"NOPERM ", "ACL ", "user executing the script"}},
+	{faultLogin, []string{"AUTH", "WRONGPASS ", "DENIED ", "invalid password"}},
 }
 
 func classify(err error) fault {
@@ -52,7 +54,7 @@ func classify(err error) fault {
 	case errors.As(err, &reply):
 		return classifyReply(reply.Error())
 	case errors.As(err, &file): // The password file.
-		return faultDenied
+		return faultLogin
 	case errors.As(err, &network) && network.Timeout():
 		return faultTimeout
 	default:
@@ -77,7 +79,7 @@ func (f fault) unanswered() bool { return f == faultConnection || f == faultTime
 // headline is the log message for a shard that this fault took down.
 func (f fault) headline() string {
 	switch f {
-	case faultDenied:
+	case faultLogin, faultForbidden:
 		return "Redis refuses this service: check the user, the password and the ACL. Failure modes apply"
 	case faultReadOnly:
 		return "Redis is a replica, not a primary. Failure modes apply"

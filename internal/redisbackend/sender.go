@@ -128,7 +128,7 @@ func (s *shard) report(client *redis.Client, r *request, err error) bool {
 	switch f := classify(err); {
 	case r.redirect != "", f == faultOutOfMemory, f == faultOther:
 		return false
-	case s.topology == Proxy && !f.unanswered() && f != faultDenied: // It speaks for one of the servers behind it.
+	case s.topology == Proxy && !f.unanswered() && f != faultLogin: // It speaks for one of the servers behind it.
 		return false
 	case f == faultReadOnly:
 		s.setPending(client)

@@ -64,11 +64,15 @@ func (p *piece) keep() {
 
 // look turns a check into one that changes nothing. A Test would start a cooldown, so where there is one it only reads.
 func look(c *limits.Check) {
-	if c.Action >= limits.Refund || c.Cooldown > 0 {
-		c.Action, c.Cost = limits.Refund, 0
-	} else {
+	if c.Action < limits.Refund && c.Cooldown == 0 {
 		c.Action = limits.Test
+		return
 	}
+	if c.Algorithm.Traits().Holds && c.Need <= c.Capacity {
+		// Only a check's first slot must be in reach. With no cost, the rest would count as slots ahead of it.
+		c.Need = max(c.Need-max(c.Cost, 1), 0) + 1
+	}
+	c.Action, c.Cost = limits.Refund, 0
 }
 
 // inferRoom completes a look: a read always reports room, but its wait tells.

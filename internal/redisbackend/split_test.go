@@ -32,9 +32,16 @@ func TestSplitCallsAreDecidedAsWholeOnes(t *testing.T) {
 			want := newPiece(got, nil).sent
 			b.decideSplit(got, deadline{start: time.Now(), wait: time.Minute})
 			memory.Decide(&limits.Ticket{Checks: want, Now: b.clock()})
-			require.Equal(t, want, got, "seed %d, step %d", seed, step)
+			require.Equal(t, want, got, "seed %d, step %d, of the call%s", seed, step, describe(want))
 		}
 	}
+}
+
+func describe(checks []*limits.Check) (text string) {
+	for _, c := range checks {
+		text += fmt.Sprintf("\n%x %+v %+v", c.Counter[:2], c.Terms, c.Result)
+	}
+	return text
 }
 
 func randomCounters(random *rand.Rand, seed uint64) []limits.Check {

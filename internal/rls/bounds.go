@@ -9,7 +9,7 @@ import (
 	"envoy-rls/internal/limits"
 )
 
-// The bounds on input, which docs/security.md states. [limits.MaxDescriptors] is another.
+// The bounds on input, which docs/reliability.md states. [limits.MaxDescriptors] is another.
 const (
 	MaxMessageBytes = 8 << 20
 	MaxEntries      = 8192 // in all of a call's descriptors

@@ -10,8 +10,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/prometheus/procfs"
-
 	"envoy-rls/internal/testenv"
 )
 
@@ -41,28 +39,12 @@ func (b *bench) prepare(tb testenv.TB) {
 		_, err := exec.LookPath(b.reference)
 		must(tb, err)
 	}
-	b.hardware = describeHardware(tb)
+	b.hardware = testenv.Hardware(tb)
 
 	pin := exec.Command(testenv.Program(tb, "taskset"), "-a", "-c", "-p", strconv.Itoa(b.driverCPU), strconv.Itoa(os.Getpid()))
 	pin.Stderr = os.Stderr
 	must(tb, pin.Run())
 	runtime.GOMAXPROCS(1)
-}
-
-func describeHardware(tb testenv.TB) string {
-	fs, err := procfs.NewDefaultFS()
-	must(tb, err)
-	cpus, err := fs.CPUInfo()
-	must(tb, err)
-	memory, err := fs.Meminfo()
-	must(tb, err)
-	version, err := exec.Command(testenv.RedisProgram(tb), "--version").Output()
-	must(tb, err)
-	var product, release string
-	_, err = fmt.Sscanf(string(version), "%s server v=%s", &product, &release)
-	must(tb, err)
-	return fmt.Sprintf("%s (%s), %d CPUs, %.0f GiB; %s; %s %s over loopback",
-		cpus[0].ModelName, runtime.GOARCH, len(cpus), float64(*memory.MemTotalBytes)/(1<<30), runtime.Version(), product, release)
 }
 
 func (b *bench) runStage(tb testenv.TB, stage []workload) {
