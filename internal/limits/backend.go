@@ -48,7 +48,7 @@ type Terms struct {
 	Action    Action
 	Role      Role
 
-	Amount     float64 // above 0
+	Amount     float64 // above 0, unless the algorithm has DeepDebt
 	Period     float64
 	Capacity   float64
 	Cost       float64

@@ -14,6 +14,11 @@ func (l *Limiter) standIn(v *Verdict) {
 			continue
 		}
 		failed = true
+		if c.Amount == 0 { // Only the record of its debt is lost.
+			c.Err = nil
+			c.refuseAll(Instant(v.ticket.Now))
+			continue
+		}
 		c.Failure = l.failureMode(v, c)
 		c.Result = Result{Room: true}
 		switch c.Failure {

@@ -86,8 +86,11 @@ func (l *Limiter) plan(call *Call, now time.Time, v *Verdict) {
 	v.match(call, *l.overrides.Load(), now)
 }
 
-// hasCounter is false for a limit of 0, which is decided as soon as it is known.
-func hasCounter(c *Check) bool { return c.Amount > 0 }
+// hasCounter is false for a limit of 0, whose answer is known, unless it runs up a debt that a greater amount on the
+// same counter would inherit.
+func hasCounter(c *Check) bool {
+	return c.Amount > 0 || c.Algorithm.Traits().DeepDebt && c.Cost > 0 && (c.Action == Force || c.Action == Refund)
+}
 
 // ask has a backend decide the chosen checks, in the light of the others, which are decided already.
 func (v *Verdict) ask(backend Backend, chosen func(*Check) bool) {

@@ -1,7 +1,6 @@
 package conformance
 
 import (
-	"math/rand/v2"
 	"testing"
 	"time"
 
@@ -62,39 +61,28 @@ func TestRetryAfterIsNeitherEarlyNorMoreThanASecondLate(t *testing.T) {
 	})
 }
 
-// admitted returns when each of many randomly spaced calls that passed went on its way.
-func admitted(t *testing.T, backend newBackend, l *limits.Limit) (times []time.Time) {
-	l.Cost = 1
-	s := scenario{rules: limits.NewRuleSet(&limits.Domain{Name: "d", Rules: []*limits.Rule{{Key: "k", Limits: []*limits.Limit{l}}}})}
-	limiter, random := s.limiter(backend(t)), rand.New(rand.NewPCG(1, 2))
-	call := limits.Call{Domain: "d", Descriptors: []limits.Descriptor{{Entries: []limits.Entry{{Key: "k"}}}}}
-	var v limits.Verdict
-	for at := start; at.Before(start.Add(30 * time.Second)); at = at.Add(time.Duration(random.ExpFloat64()*4e4) * time.Microsecond) {
-		if limiter.Decide(&call, at, &v); v.Code == limits.Allowed {
-			times = append(times, at.Add(v.Hold))
-		}
-	}
-	require.Greater(t, len(times), 150)
-	return times
-}
-
 func TestEachAlgorithmKeepsItsPromise(t *testing.T) {
 	rate := limits.Rate{Amount: 7, Unit: limits.Second}
 	onBothBackends(t, func(t *testing.T, backend newBackend) {
-		times := admitted(t, backend, &limits.Limit{Algorithm: limits.SlidingLog, Rate: rate})
+		admitted := func(l *limits.Limit) []time.Duration {
+			passed, _ := send(backend(t), l, poisson(1, 25, 0, 30*time.Second))
+			require.Greater(t, len(passed), 150)
+			return passed
+		}
+		times := admitted(&limits.Limit{Algorithm: limits.SlidingLog, Rate: rate})
 		for i := 7; i < len(times); i++ {
-			require.GreaterOrEqual(t, times[i].Sub(times[i-7]), time.Second, "a log admits at most the limit in any span")
+			require.GreaterOrEqual(t, times[i]-times[i-7], time.Second, "a log admits at most the limit in any span")
 		}
 
-		times = admitted(t, backend, &limits.Limit{Algorithm: limits.LeakyBucket, Rate: rate, MaxWait: time.Second})
+		times = admitted(&limits.Limit{Algorithm: limits.LeakyBucket, Rate: rate, MaxWait: time.Second})
 		for i := 1; i < len(times); i++ {
-			require.GreaterOrEqual(t, times[i].Sub(times[i-1]), time.Second/7-time.Microsecond, "slots are evenly spaced")
+			require.GreaterOrEqual(t, times[i]-times[i-1], time.Second/7-time.Microsecond, "slots are evenly spaced")
 		}
 
-		times = admitted(t, backend, &limits.Limit{Algorithm: limits.TokenBucket, Rate: rate, Burst: 3})
+		times = admitted(&limits.Limit{Algorithm: limits.TokenBucket, Rate: rate, Burst: 3})
 		for i := range times {
 			for j := range i {
-				require.LessOrEqual(t, float64(i-j+1), 3+7*times[i].Sub(times[j]).Seconds(), "a bucket admits its burst and its rate")
+				require.LessOrEqual(t, float64(i-j+1), 3+7*(times[i]-times[j]).Seconds(), "a bucket admits its burst and its rate")
 			}
 		}
 	})

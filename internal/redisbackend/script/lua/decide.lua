@@ -113,7 +113,8 @@ for key, t in pairs(changed_by) do
   local expires = t.algorithm.whole_at(s, t)
   local value
   if s.cool_at > now or s.log and s.log ~= '' then
-    expires, value = max(expires, s.cool_at), pack('<dddd', s.at, s.used, s.extra, s.cool_at) .. (s.log or '')
+    local cool_at = s.cool_at > now and s.cool_at or 0
+    expires, value = max(expires, cool_at), pack('<dddd', s.at, s.used, s.extra, cool_at) .. (s.log or '')
   else
     value = pack('<ddd', s.at, s.used, s.extra)
   end

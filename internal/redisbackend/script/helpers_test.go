@@ -1,0 +1,69 @@
+package script
+
+import (
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/require"
+
+	"envoy-rls/internal/limits"
+	"envoy-rls/internal/testenv"
+)
+
+var start = time.Date(2040, time.January, 1, 0, 0, 0, 0, time.UTC)
+
+type server struct {
+	*redis.Client
+	t *testing.T
+}
+
+func startServer(t *testing.T) server {
+	client := redis.NewClient(&redis.Options{Addr: testenv.StartRedis(t).Addr, ReadTimeout: -1})
+	t.Cleanup(func() { _ = client.Close() })
+	require.NoError(t, client.ScriptLoad(t.Context(), Source).Err())
+	return server{client, t}
+}
+
+// stored is a key as a script left it.
+type stored struct {
+	value []byte
+	life  time.Duration // negative if there is no key, or it has no expiry
+}
+
+// run resolves a batch of calls at a time. It then makes the keys last, since they expire by the real clock.
+func (s server) run(at time.Time, calls ...[]*limits.Check) (*Batch, []stored) {
+	ctx, batch := s.t.Context(), &Batch{Clock: at}
+	for _, checks := range calls {
+		batch.Add(checks)
+	}
+	tx := s.TxPipeline()
+	before := tx.Time(ctx)
+	reply := tx.Do(ctx, batch.AppendArgs([]any{"evalsha", SHA}, "")...)
+	var values []*redis.SliceCmd
+	var expiries []*redis.Cmd
+	for _, counter := range batch.keys {
+		key := Key("", counter)
+		values, expiries = append(values, tx.MGet(ctx, key)), append(expiries, tx.Do(ctx, "pexpiretime", key))
+		tx.Persist(ctx, key)
+	}
+	_, err := tx.Exec(ctx)
+	require.NoError(s.t, err)
+	require.NoError(s.t, batch.Resolve(reply.Val().(string)))
+
+	keys := make([]stored, len(batch.keys))
+	for i := range keys {
+		value, _ := values[i].Val()[0].(string)
+		keys[i] = stored{[]byte(value), time.UnixMilli(expiries[i].Val().(int64)).Sub(before.Val())}
+	}
+	return batch, keys
+}
+
+// take is a cost of 1 from a token bucket of 2 a minute.
+func take(name string) *limits.Check {
+	return &limits.Check{Counter: limits.Counter{}.Derive(name), Terms: limits.Terms{
+		Algorithm: limits.TokenBucket, Amount: 2, Capacity: 2, Period: 60e6, Cost: 1, Need: 1,
+	}}
+}
+
+func call(checks ...*limits.Check) []*limits.Check { return checks }
