@@ -8,6 +8,9 @@ import (
 	"envoy-rls/internal/limits"
 )
 
+// maxEntries bounds the search for near misses, which anyone who reaches the port can start.
+const maxEntries = 64
+
 // Target names one descriptor. It travels in a request's body, which keeps clients' values out of URLs and their logs.
 type Target struct {
 	Domain     string `json:"domain"`
@@ -24,6 +27,9 @@ func (t Target) Call() (*limits.Call, error) {
 	}
 	if err != nil {
 		return nil, fail(http.StatusBadRequest, "%v", err)
+	}
+	if len(d.Entries) > maxEntries {
+		return nil, fail(http.StatusBadRequest, "the descriptor has %d entries; want at most %d", len(d.Entries), maxEntries)
 	}
 	return &limits.Call{Domain: t.Domain, Descriptors: []limits.Descriptor{d}}, nil
 }

@@ -1,0 +1,125 @@
+package admin
+
+import (
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+
+	"envoy-rls/internal/bulletin"
+	"envoy-rls/internal/bulletin/bulletintest"
+	"envoy-rls/internal/config"
+	"envoy-rls/internal/fleet"
+	"envoy-rls/internal/limits"
+	"envoy-rls/internal/membackend"
+	"envoy-rls/internal/override"
+	"envoy-rls/internal/telemetry/top"
+)
+
+const shop = `
+domain: shop
+failure_mode: local
+algorithm: token_bucket
+descriptors:
+  - {key: user, rate_limit: {name: free, requests_per_unit: 2, unit: day}}
+  - {key: login, failure_mode: closed, rate_limit: {requests_per_unit: 1, unit: day, cooldown: 72h}}
+  - key: api_key
+    rate_limits: [{name: burst, requests_per_unit: 1, unit: day}, {name: month, requests_per_unit: 3, unit: month}]
+  - {key: office, exempt: true}
+`
+
+// port is an admin port on a limiter in memory. Nothing runs in the background.
+type port struct {
+	Options
+	t       *testing.T
+	handler http.Handler
+	link    *bulletintest.Link // to the overrides' board
+	logs    *observer.ObservedLogs
+}
+
+func newPort(t *testing.T, rules string, options Options) *port {
+	loaded := config.Parse([]config.File{{Name: "rules.yaml", Data: []byte(rules)}}, config.Options{})
+	require.NoError(t, loaded.Err())
+	core, logs := observer.New(zap.InfoLevel)
+	p := &port{Options: options, t: t, link: &bulletintest.Link{Board: bulletin.NewMemory()}, logs: logs}
+	p.Log = zap.New(core)
+	p.Limiter = limits.NewLimiter(limits.Options{Backend: membackend.New(1000)})
+	p.Limiter.SetRules(loaded.Rules)
+	p.Overrides = override.NewStore(p.link, p.Limiter, p.Log)
+	p.Fleet = fleet.New(fleet.Options{
+		Board: bulletin.NewMemory(), Top: top.New(p.HideValues), Replica: func() fleet.Replica { return fleet.Replica{Name: "a"} },
+	})
+	p.Redis = func() Redis { return Redis{State: NoRedis} }
+	p.RuleDump, p.Stats, p.PublicStats = saying("rules"), saying("all stats"), saying("public stats")
+	p.handler = NewHandler(p.Options)
+	return p
+}
+
+func saying(text string) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, text) })
+}
+
+// allowed makes calls, and returns how many passed.
+func (p *port) allowed(calls int, t Target) (passed int) {
+	call, err := t.Call()
+	require.NoError(p.t, err)
+	for range calls {
+		var v limits.Verdict
+		p.Limiter.Decide(call, time.Now(), &v)
+		p.Fleet.Observe(call, &v, 0)
+		if v.Code == limits.Allowed {
+			passed++
+		}
+	}
+	return passed
+}
+
+func inShop(descriptor string) Target { return Target{Domain: "shop", Descriptor: descriptor} }
+
+// caller is where a request comes from, and what it says about itself.
+type caller struct {
+	peer, host string
+	header     http.Header
+}
+
+var local = caller{peer: "127.0.0.1:4000", host: "localhost:6070"}
+
+func (c caller) with(name, value string) caller {
+	c.header = http.Header{name: {value}}
+	return c
+}
+
+// send hands a request, such as "GET /", to the handler. No network is involved.
+func (p *port) send(from caller, route, body string) *httptest.ResponseRecorder {
+	method, path, _ := strings.Cut(route, " ")
+	r := httptest.NewRequest(method, path, strings.NewReader(body))
+	r.RemoteAddr, r.Host = from.peer, from.host
+	if from.header != nil {
+		r.Header = from.header
+	}
+	w := httptest.NewRecorder()
+	p.handler.ServeHTTP(w, r)
+	return w
+}
+
+// ask wants success.
+func ask[A any](p *port, route, body string) (answer A) {
+	p.t.Helper()
+	w := p.send(local, route, body)
+	require.Equal(p.t, http.StatusOK, w.Code, w.Body.String())
+	require.NoError(p.t, json.Unmarshal(w.Body.Bytes(), &answer))
+	return answer
+}
+
+func (p *port) client() Client {
+	server := httptest.NewServer(p.handler)
+	p.t.Cleanup(server.Close)
+	return Client{Addr: server.URL}
+}
