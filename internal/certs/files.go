@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 
 	"go.uber.org/zap"
@@ -83,6 +84,6 @@ func read(path string, into *string) error {
 		return nil
 	}
 	data, err := os.ReadFile(path)
-	*into = string(data)
+	*into = strings.TrimPrefix(string(data), "\ufeff") // PEM would skip the first block.
 	return err
 }

@@ -240,3 +240,10 @@ func BenchmarkParse(b *testing.B) {
 		})
 	}
 }
+
+// Envoy Gateway writes rate_limit: null on every descriptor that has none.
+func TestOnlyABlankLimitIsDoubtful(t *testing.T) {
+	const rules = "domain: d\ndescriptors:\n  - key: k\n    rate_limit:"
+	assert.Contains(t, parse(config.Options{}, rules).Problems.String(), "rate_limit is empty")
+	assert.Empty(t, parse(config.Options{}, rules+" null").Problems)
+}

@@ -67,7 +67,7 @@ func (b *builder) readLimits(m *yamlfile.Map, s scope) []*limits.Limit {
 		one.Errorf("rate_limit holds one limit; for a list of named limits write rate_limits")
 	case one.Given():
 		return []*limits.Limit{b.readLimit(inLimit.read(one), s)}
-	case one.Written() && !several.Written():
+	case one.Blank() && !several.Written():
 		one.Warnf("rate_limit is empty, so nothing is limited here; indent its keys under it")
 	case several.Written():
 		return b.readLimitList(several, s)

@@ -55,6 +55,9 @@ func (n Node) Written() bool { return n.value != nil }
 // Given reports whether the node is there and not null.
 func (n Node) Given() bool { return n.Written() && n.value.ShortTag() != "!!null" }
 
+// Blank reports whether the node's key has nothing after it, not even the word null.
+func (n Node) Blank() bool { return n.Written() && !n.Given() && n.value.Value == "" }
+
 // IsList reports whether the node is a list.
 func (n Node) IsList() bool { return n.Given() && n.value.Kind == yaml.SequenceNode }
 

@@ -94,6 +94,9 @@ func (r *Reader) Documents(file File) []Node {
 		} else if err != nil {
 			line, message := explainSyntax(err)
 			r.Errorf(from.source(line), "not valid YAML: %s", message)
+			if before, _, found := bytes.Cut(file.Data, []byte("\u00a0")); found { // It comes with text copied from a web page.
+				r.Errorf(from.source(bytes.Count(before, []byte("\n"))+1), "this line has a no-break space (U+00A0), which YAML does not take for a space")
+			}
 			return documents
 		}
 		root := document.Content[0]
