@@ -1,12 +1,16 @@
 package e2e
 
 import (
+	"cmp"
+	"io/fs"
+	"os"
 	"path"
 	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"envoy-rls/internal/testenv"
 )
@@ -35,4 +39,25 @@ func containsIndented(text, excerpt string) bool {
 		}
 	}
 	return false
+}
+
+func TestLinksInTheManualLeadSomewhere(t *testing.T) {
+	link, heading := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`), regexp.MustCompile(`(?m)^#+ (.+)$`)
+	punctuation := regexp.MustCompile(`[^\w -]`)
+	root := os.DirFS(testenv.RepoPath(t, "."))
+	pages, err := fs.Glob(root, "docs/*.md")
+	require.NoError(t, err)
+	for _, page := range append(pages, "README.md", "CONTRIBUTING.md") {
+		for _, l := range link.FindAllStringSubmatch(testenv.RepoFile(t, page), -1) {
+			file, anchor := path.Join(path.Dir(page), cmp.Or(l[1], path.Base(page))), l[2]
+			if _, err := fs.Stat(root, file); !assert.NoError(t, err, page) || anchor == "" {
+				continue
+			}
+			var anchors []string
+			for _, h := range heading.FindAllStringSubmatch(testenv.RepoFile(t, file), -1) {
+				anchors = append(anchors, strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(h[1]), ""), " ", "-"))
+			}
+			assert.Contains(t, anchors, anchor, "%s links to %s", page, file)
+		}
+	}
 }
