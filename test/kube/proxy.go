@@ -14,6 +14,7 @@ type Proxy struct {
 	RouteConfig string // the route's RateLimitPerRoute; optional
 	Cluster     string // the name by which Filter knows the service
 	TLS         string // the cluster's UpstreamTlsContext; optional
+	Tracing     string // of the connection manager; optional
 }
 
 // StartProxy runs an Envoy that asks the pod's port 8081 about each request, in front of an application that answers 200.
@@ -48,6 +49,7 @@ static_resources:
                 "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
                 stat_prefix: http
                 use_remote_address: true
+                {{with .Tracing}}tracing: {{.}}{{end}}
                 route_config:
                   virtual_hosts:
                     - name: app

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	_ "embed"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 
@@ -19,10 +20,15 @@ type Mapping struct {
 	mapper *mapper.MetricMapper
 }
 
+// newMapper gives it a logger, without which it panics at a key that it considers outdated.
+func newMapper() *mapper.MetricMapper {
+	return &mapper.MetricMapper{Logger: slog.New(slog.DiscardHandler)}
+}
+
 // BuiltIn returns the names that envoyproxy/ratelimit gives without a mapping file. With milliseconds, the response
 // time is in those despite its name.
 func BuiltIn(milliseconds bool) Mapping {
-	m := new(mapper.MetricMapper)
+	m := newMapper()
 	if err := m.InitFromYAMLString(builtIn); err != nil {
 		panic(err)
 	}
@@ -36,7 +42,7 @@ func BuiltIn(milliseconds bool) Mapping {
 
 // Load reads a mapping file of statsd_exporter.
 func Load(path string) (Mapping, error) {
-	m := new(mapper.MetricMapper)
+	m := newMapper()
 	if err := m.InitFromFile(path); err != nil {
 		return Mapping{}, fmt.Errorf("mapping file %s: %w", path, err)
 	}
