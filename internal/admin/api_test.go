@@ -33,7 +33,7 @@ func TestInspectSpendsNothingAndResetClearsACooldown(t *testing.T) {
 	assert.EqualValues(t, 1, *answer.Counters[0].Cleared)
 	assert.Zero(t, inspect().Cooldown)
 	assert.Equal(t, 1, p.allowed(2, login))
-	assert.Equal(t, "login=alice", p.logs.FilterMessage("counter reset").All()[0].ContextMap()["descriptor"])
+	assert.Equal(t, "login=alice", p.logs.FilterMessage("Counter reset").All()[0].ContextMap()["descriptor"])
 }
 
 func TestAnOverrideChangesOneLimitOfOneDescriptor(t *testing.T) {

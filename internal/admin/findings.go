@@ -139,7 +139,7 @@ func (e evidence) refusals() *Finding {
 	}
 	return &Finding{
 		Severity: Warning, Summary: fmt.Sprintf("%.0f%% of calls were refused in the last minute", 100*share),
-		Advice: e.worstLimit() + e.spread(),
+		Advice: e.worstLimit(),
 	}
 }
 
@@ -154,20 +154,26 @@ func (e evidence) worstLimit() string {
 	if most == 0 {
 		return ""
 	}
-	return fmt.Sprintf("The limit %s in %s refused the most. ", cmp.Or(worst.Name, worst.Rule), worst.Domain)
+	return fmt.Sprintf("The limit %s in %s refused the most. %s", worst.Label(), worst.Domain, e.spread(worst))
 }
 
 // spread tells a noisy client from a limit that is too low for many.
-func (e evidence) spread() string {
-	refused := e.view.Traffic.Calls.Last(fleet.Steps * fleet.Step)[fleet.Refused]
-	keys := e.view.Refused
+func (e evidence) spread(limit fleet.LimitKey) string {
+	const few = 3
+	half := e.view.Traffic.Limits[limit].Last(fleet.Steps * fleet.Step)[fleet.Refused] / 2
+	var keys, refusals uint64
+	for _, row := range e.view.Refused {
+		if row.Domain == limit.Domain && row.Limit == limit.Label() && refusals <= half {
+			keys, refusals = keys+1, refusals+row.Count
+		}
+	}
 	switch {
-	case len(keys) > 0 && keys[0].Count > refused/2:
-		return "One key accounts for most refusals: look at it before you raise the limit."
-	case len(keys) > 2 && keys[0].Count+keys[1].Count+keys[2].Count > refused/2, len(keys) == 2:
-		return "A few keys account for most refusals: look at them before you raise the limit."
+	case refusals <= half || keys > few:
+		return "Its refusals are spread over many keys, so it may be too low."
+	case keys == 1:
+		return "One key has most of its refusals: look at that key before you raise it."
 	default:
-		return "Refusals are spread over many keys, so the limit may be too low."
+		return "A few keys have most of its refusals: look at them before you raise it."
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"envoy-rls/internal/desc"
 	"envoy-rls/internal/fleet"
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/telemetry/top"
@@ -16,8 +17,9 @@ func refusing(keys ...uint64) func(*evidence) {
 	return func(e *evidence) {
 		e.view.Traffic.Calls[fleet.Steps-1] = fleet.Counts{fleet.Allowed: 900, fleet.Refused: 100}
 		e.view.Traffic.Limits = map[fleet.LimitKey]*fleet.Series{{Domain: "shop", Rule: "user", Name: "free"}: &e.view.Traffic.Calls}
+		e.view.Refused = []top.Row{{Key: top.Key{Text: desc.Text{Domain: "shop"}, Limit: "refused earlier"}, Count: 5000}}
 		for _, count := range keys {
-			e.view.Refused = append(e.view.Refused, top.Row{Count: count})
+			e.view.Refused = append(e.view.Refused, top.Row{Key: top.Key{Text: desc.Text{Domain: "shop"}, Limit: "free"}, Count: count})
 		}
 	}
 }
@@ -32,9 +34,9 @@ func TestFindings(t *testing.T) {
 		{func(*evidence) {}, ""},
 		{func(e *evidence) { e.view.Traffic.Calls[fleet.Steps-1] = fleet.Counts{fleet.Allowed: 990, fleet.Refused: 10} }, ""},
 		{func(e *evidence) { e.view.Traffic.Calls[0] = fleet.Counts{fleet.Refused: 100, fleet.Failed: 100} }, ""},
-		{refusing(80, 10, 10), refusals + "One key accounts for most refusals: look at it before you raise the limit."},
-		{refusing(40, 40, 10, 10), refusals + "A few keys account for most refusals: look at them before you raise the limit."},
-		{refusing(5, 4, 3, 3), refusals + "Refusals are spread over many keys, so the limit may be too low."},
+		{refusing(80, 10, 10), refusals + "One key has most of its refusals: look at that key before you raise it."},
+		{refusing(40, 40, 10, 10), refusals + "A few keys have most of its refusals: look at them before you raise it."},
+		{refusing(5, 4, 3, 3), refusals + "Its refusals are spread over many keys, so it may be too low."},
 		{
 			func(e *evidence) { e.redis.State, e.view.Err = RedisDown, errors.New("down") },
 			"critical: Redis is down. Failure modes answer in its place: every call is refused on 1 limit; " +

@@ -47,7 +47,7 @@ func printInspection(w io.Writer, in admin.Inspection) {
 	}
 	if len(in.Counters) > 0 {
 		columns(w, func(w io.Writer) {
-			fmt.Fprintln(w, "LIMIT\tRATE\tALGORITHM\tLEFT\tWHOLE IN\tSTATE\tID")
+			fmt.Fprintln(w, "LIMIT\tRATE\tALGORITHM\tLEFT\tFULL IN\tSTATE\tID")
 			for _, c := range in.Counters {
 				fmt.Fprintf(w, "%s\t%s\t%s\t%d of %d\t%v\t%s\t%s\n",
 					desc.Printable(c.Limit), c.Rate, c.Algorithm, c.Remaining, c.Capacity, secondsOf(c.ResetIn), counterState(c), c.ID)

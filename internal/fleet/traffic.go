@@ -64,6 +64,9 @@ func CompareActivity(a, b Counts) int {
 // LimitKey names a limit alike on every replica and across reloads.
 type LimitKey struct{ Domain, Rule, Name string }
 
+// Label is the [limits.Limit.Label] of the key's limit.
+func (k LimitKey) Label() string { return cmp.Or(k.Name, k.Rule) }
+
 // KeyOf returns the key of a rule's limit.
 func KeyOf(domain string, l *limits.Limit) LimitKey { return LimitKey{domain, l.Rule.Path, l.Name} }
 

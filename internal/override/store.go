@@ -123,13 +123,13 @@ func (s *Store) logChanges(before, after []Override) {
 	}
 	for _, o := range after {
 		if effects[o.ID] != o.Effect() {
-			s.log.Info("override in force", o.LogFields()...)
+			s.log.Info("Override in force", o.LogFields()...)
 		}
 		delete(effects, o.ID)
 	}
 	for _, o := range before {
 		if _, gone := effects[o.ID]; gone {
-			s.log.Info("override ended", o.LogFields()...)
+			s.log.Info("Override ended", o.LogFields()...)
 		}
 	}
 }

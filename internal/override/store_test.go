@@ -81,7 +81,7 @@ func TestAnOverrideSpreadsAndExpires(t *testing.T) {
 		assert.False(t, b.allows("u1"))
 		assert.Empty(t, b.List())
 		synctest.Wait()
-		assert.Equal(t, []string{"override in force: no limit", "override ended: no limit"}, b.logged())
+		assert.Equal(t, []string{"Override in force: no limit", "Override ended: no limit"}, b.logged())
 	})
 }
 
@@ -97,7 +97,7 @@ func TestAnOverrideIsReplacedAndRemoved(t *testing.T) {
 		require.NoError(t, b.Remove(t.Context(), o.ID))
 		assert.Empty(t, b.List())
 		time.Sleep(2 * time.Second)
-		assert.Equal(t, []string{"override in force: no limit", "override in force: amount 1", "override ended: amount 1"}, a.logged())
+		assert.Equal(t, []string{"Override in force: no limit", "Override in force: amount 1", "Override ended: amount 1"}, a.logged())
 	})
 }
 
@@ -116,7 +116,7 @@ func TestKnownOverridesOutlastAnOutageButNotTheirTime(t *testing.T) {
 
 		time.Sleep(32 * time.Second)
 		assert.False(t, a.allows("u1"))
-		assert.Contains(t, a.logged(), "override ended: no limit")
+		assert.Contains(t, a.logged(), "Override ended: no limit")
 	})
 }
 

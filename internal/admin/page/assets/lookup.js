@@ -2,7 +2,7 @@
 
 import { api, orRefusal } from "./api.js";
 import { bar } from "./chart.js";
-import { $, code, h, mark, muted, onAction, show, small, table } from "./dom.js";
+import { $, button, code, h, mark, muted, onAction, show, small, table } from "./dom.js";
 import { clock, count, duration } from "./format.js";
 import { effect } from "./keys.js";
 
@@ -24,6 +24,10 @@ export function watchLookup() {
     form.descriptor.value = target.descriptor;
     await lookUp(target);
     $("lookup").scrollIntoView({ block: "nearest" });
+  });
+  onAction("copy", async (text, pressed) => {
+    await navigator.clipboard.writeText(text);
+    pressed.textContent = "Copied";
   });
 }
 
@@ -63,10 +67,17 @@ function state(c) {
   return mark("refused", `${c.cooldown_in_seconds > 0 ? "in cooldown" : "refuses"} ${wait}`);
 }
 
+// The page changes nothing itself. Browsers offer the clipboard only on localhost and over HTTPS.
+const command = (purpose, line) =>
+  h("div", { class: "command" }, small(purpose), code(`envoy-rls ${line}`), isSecureContext && button("Copy", "copy", `envoy-rls ${line}`));
+
 function inspect({ counters, overrides, args }) {
   const commands = [
-    ...overrides.map((o) => `override --remove ${o.id}`),
-    ...(args && counters.length > 0 ? [`override --unlimited --for 1h ${args}`, `reset ${args}`] : []),
+    ...overrides.map((o) => command("End the override", `override --remove ${o.id}`)),
+    args && counters.length > 0 && [
+      command("Let it through for an hour", `override --unlimited --for 1h ${args}`),
+      command("Clear its usage", `reset ${args}`),
+    ],
   ];
   return [
     overrides.map((o) => h("p", { class: "dot warning" }, `Override: ${effect(o)}${o.limit ? ` for ${o.limit}` : ""} until ${clock(o.expires)}`)),
@@ -75,8 +86,8 @@ function inspect({ counters, overrides, args }) {
       { title: "State", cell: state },
       { title: "Left", kind: "number", cell: (c) => `${count(c.remaining)} of ${count(c.capacity)}` },
       { kind: "trend", cell: (c) => bar(c.remaining / Math.max(c.capacity, 1), c.refusing ? "refused" : "allowed") },
-      { title: "Whole in", kind: "number", cell: (c) => duration(c.reset_in_seconds) },
+      { title: "Full in", kind: "number", cell: (c) => duration(c.reset_in_seconds) },
     ], counters),
-    commands.map((command) => h("code", { class: "command" }, `envoy-rls ${command}`)),
+    commands,
   ];
 }

@@ -18,7 +18,8 @@ async function refresh() {
   clearTimeout(timer);
   const mine = ++latest;
   try {
-    const answers = await Promise.all([api("status"), api(rulesRoute()), api("top").catch(orRefusal), api("overrides").catch(orRefusal)]);
+    const parts = [rulesRoute(), "top", "overrides"].map((route) => api(route).catch(orRefusal));
+    const answers = await Promise.all([api("status"), ...parts]);
     if (mine === latest) showAll(...answers);
   } catch (error) {
     if (mine === latest) showFailure(error);

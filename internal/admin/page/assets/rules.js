@@ -39,6 +39,7 @@ const columns = [
 ];
 
 export function showRules(page) {
+  if (page.refusal) return show("rule-list", muted(page.refusal.message));
   const end = page.offset + page.rules.length;
   show("rule-list",
     page.matching === 0 ? muted($("rule-search").value ? "No rule has all these words." : "No rules.") : table(columns, page.rules),
