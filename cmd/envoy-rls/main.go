@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
-	_ "time/tzdata" // Rules name time zones, and the image has no files for them.
 
 	"envoy-rls/internal/cli"
 )
