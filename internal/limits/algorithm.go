@@ -26,6 +26,7 @@ type Traits struct {
 	Holds     bool // delays replies, and needs a max_wait
 	NoDebt    bool // is only ever charged for calls that pass
 	DeepDebt  bool // its debt does not stop at one budget
+	Logs      bool // stores an entry for each unit spent
 }
 
 var algorithms = [...]struct {
@@ -34,7 +35,7 @@ var algorithms = [...]struct {
 }{
 	TokenBucket:    {Traits{Name: "token_bucket", MaxAmount: MaxAmount, Burst: true}, tokenBucket{}},
 	SlidingCounter: {Traits{Name: "sliding_counter", MaxAmount: MaxAmount}, slidingCounter{}},
-	SlidingLog:     {Traits{Name: "sliding_log", MaxAmount: 10_000, NoDebt: true}, slidingLog{}},
+	SlidingLog:     {Traits{Name: "sliding_log", MaxAmount: 10_000, NoDebt: true, Logs: true}, slidingLog{}},
 	FixedWindow:    {Traits{Name: "fixed_window", MaxAmount: MaxAmount, Calendar: true, DeepDebt: true}, fixedWindow{}},
 	LeakyBucket:    {Traits{Name: "leaky_bucket", MaxAmount: MaxAmount, Holds: true, NoDebt: true}, leakyBucket{}},
 }

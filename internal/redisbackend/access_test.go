@@ -7,10 +7,12 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"envoy-rls/internal/bulletin"
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/testenv"
 	"envoy-rls/internal/testenv/redistest"
@@ -24,25 +26,39 @@ func addUser(s *redistest.Server, rules string) {
 	s.Do(args...)
 }
 
+func documented(t *testing.T, pattern string) string {
+	match := regexp.MustCompile(pattern).FindStringSubmatch(testenv.RepoFile(t, "docs/reliability.md"))
+	require.NotNil(t, match, pattern)
+	return match[1]
+}
+
 func TestTheDocumentedACLIsEnough(t *testing.T) {
 	t.Parallel()
-	rules := regexp.MustCompile(`ACL SETUSER (rls on >PASSWORD .*)`).FindStringSubmatch(testenv.RepoFile(t, "docs/reliability.md"))
-	require.NotNil(t, rules)
-	server := redistest.Start(t)
-	addUser(server, rules[1])
-	b := connect(t, "redis://rls:PASSWORD@"+server.Addr+"/2", func(o *Options) { o.Prefix, o.Replicas = "PREFIX", 5 })
+	server, cluster := redistest.Start(t), redistest.StartCluster(t, 1)
+	for topology, d := range map[Topology]struct {
+		*redistest.Server
+		db string
+	}{Single: {server, "2"}, Cluster: {cluster.Primaries[0], "0"}} {
+		addUser(d.Server, documented(t, `ACL SETUSER (rls on >PASSWORD .*)`))
+		b := connect(t, "redis://rls:PASSWORD@"+d.Addr+"/"+d.db, func(o *Options) { o.Prefix, o.Replicas = "PREFIX", 5 })
+		assert.Equal(t, topology, b.State().Topology)
 
-	assert.Equal(t, Single, b.State().Topology)
-	for _, algorithm := range limits.Algorithms {
-		for _, action := range []limits.Action{limits.Take, limits.Refund, limits.Clear} {
-			c := take(algorithm.String(), 1, 10)
-			c.Algorithm, c.Action = algorithm, action
-			require.NoError(t, b.decide(c).Err)
+		for _, algorithm := range limits.Algorithms {
+			for _, action := range []limits.Action{limits.Take, limits.Refund, limits.Clear} {
+				c := take(algorithm.String(), 1, 10)
+				c.Algorithm, c.Action = algorithm, action
+				require.NoError(t, b.decide(c).Err)
+			}
 		}
+		board := b.Board("notes")
+		require.NoError(t, board.Post(t.Context(), bulletin.Note{Name: "a", TTL: time.Hour}))
+		require.NoError(t, board.Remove(t.Context(), "a"))
+		require.NoError(t, board.Post(t.Context(), bulletin.Note{Name: "b", TTL: time.Hour}))
+		testenv.Eventually(t, "a heartbeat", func() bool { return b.Replicas() == 1 })
+		b.stop()
+		assert.Empty(t, d.Do("acl", "log").Val())
+		assert.NotEmpty(t, d.Info("db"+d.db))
 	}
-	testenv.Eventually(t, "a heartbeat", func() bool { return b.Replicas() == 1 })
-	assert.Empty(t, server.Do("acl", "log").Val())
-	assert.NotEmpty(t, server.Info("db2"))
 }
 
 func TestRefusedAccessIsExplainedOnceAndWithoutThePassword(t *testing.T) {
@@ -90,7 +106,7 @@ func TestThePasswordFileMayRotate(t *testing.T) {
 
 func TestSentinelsHaveTheirOwnCredentials(t *testing.T) {
 	t.Parallel()
-	s := redistest.StartSentinels(t, 1, "user default off", "user watcher on >other +@all")
+	s := redistest.StartSentinels(t, 1, "user default off", "user watcher on >other "+documented(t, "A Sentinel's user needs `(.*)`"))
 	addUser(s.Primary, "u1 on >secret ~* +@all")
 	url := strings.Replace(s.URL, "://", "://u1:secret@", 1)
 

@@ -49,6 +49,24 @@ func TestCallsThatWaitTogetherLeaveInBoundedBatches(t *testing.T) {
 	assert.EqualValues(t, batchChecks, b.seen.largest.Load())
 }
 
+func TestABatchHoldsFewLongLogsButManyCallsOnOne(t *testing.T) {
+	t.Parallel()
+	const calls, amount = 100, 10_000
+	for counters, largest := range map[int]int{1: calls, calls: batchEntries / amount} {
+		server := redistest.Start(t)
+		b := connect(t, server.URL)
+		jam(b, server)
+		for i := range calls {
+			c := take(fmt.Sprint(i%counters), 1, amount)
+			c.Algorithm, c.Amount = limits.SlidingLog, amount
+			b.submit([]*limits.Check{c}, deadline{start: time.Now(), wait: time.Hour})
+		}
+		server.Thaw()
+		testenv.Eventually(t, "every reply", func() bool { return b.seen.checks.Load() == sendersPerShard+calls })
+		assert.EqualValues(t, largest, b.seen.largest.Load())
+	}
+}
+
 func TestTheLargestCallGoesAlone(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)

@@ -115,6 +115,7 @@ func take(name string, cost, capacity float64) *limits.Check {
 }
 
 type recorder struct {
+	mu                       sync.Mutex
 	batches, checks, largest atomic.Int64
 	up, down, replicas       atomic.Int64
 	evicts                   atomic.Bool
@@ -122,11 +123,11 @@ type recorder struct {
 }
 
 func (r *recorder) RoundTrip(checks int, _ time.Duration) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.largest.Store(max(r.largest.Load(), int64(checks)))
 	r.batches.Add(1)
-	r.checks.Add(int64(checks))
-	if int64(checks) > r.largest.Load() {
-		r.largest.Store(int64(checks))
-	}
+	r.checks.Add(int64(checks)) // Last, since tests wait for it.
 }
 
 func (r *recorder) Shards(up, down int) {

@@ -17,7 +17,6 @@ const (
 	sendersPerShard  = 2 // so that one batch is prepared while Redis runs the other
 	commandsPerShard = 4 // in flight through [Backend.Do]
 
-	batchChecks = 512    // a batch stops growing here, to keep Redis's other clients waiting only a few milliseconds
 	queueChecks = 16_384 // a queue refuses jobs from here
 )
 
@@ -105,16 +104,18 @@ func (s *shard) take(js []*job) ([]*job, *redis.Client) {
 }
 
 func (s *shard) dequeue(js []*job) []*job {
-	taken, checks := 0, 0
+	var size batchSize
+	taken := 0
 	for _, j := range s.queue {
-		if checks > 0 && checks+len(j.checks) > batchChecks {
+		abandoned := j.abandoned()
+		if !abandoned && !size.add(j.checks) && len(js) > 0 {
 			break
 		}
 		taken, s.queued = taken+1, s.queued-len(j.checks)
-		if j.abandoned() {
+		if abandoned {
 			j.finish(limits.ErrLate)
 		} else {
-			js, checks = append(js, j), checks+len(j.checks)
+			js = append(js, j)
 		}
 	}
 	s.queue = slices.Delete(s.queue, 0, taken)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -205,6 +206,21 @@ func TestSentinel(t *testing.T) {
 	b.awaitLog("Using those last known")
 	require.NoError(t, b.decide(take("a", 1, 100)).Err)
 	assert.Equal(t, 8, b.used("a"))
+}
+
+// The replica refuses to be promoted, so the Sentinel never reports it as the primary.
+func TestTheReplicaThatASentinelChoseIsProbedAtOnce(t *testing.T) {
+	t.Parallel()
+	s := redistest.StartSentinels(t, 1)
+	b := connect(t, s.URL)
+	addUser(s.Replica, "default -slaveof -replicaof")
+	s.KillPrimary()
+	testenv.Eventually(t, "the chosen replica to be tried", func() bool {
+		shard := b.State().Shards[0]
+		return shard.Addr == s.Replica.Addr && strings.Contains(shard.Error, "READONLY")
+	})
+	assert.ErrorIs(t, b.decide(take("a", 1, 100)).Err, limits.ErrDown)
+	assert.NotContains(t, s.Watchers[0].Output(), "+promoted-slave")
 }
 
 func TestSentinelsThatAreFrozenOrDeadAreNotWaitedFor(t *testing.T) {

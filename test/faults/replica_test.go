@@ -146,7 +146,9 @@ func (r *replica) send(request *rlsv3.RateLimitRequest) (*rlsv3.RateLimitRespons
 	return rlsv3.NewRateLimitServiceClient(r.conn).ShouldRateLimit(ctx, request)
 }
 
-func (r *replica) call(descriptors ...string) outcome { return outcomeOf(r.send(request(descriptors...))) }
+func (r *replica) call(descriptors ...string) outcome {
+	return outcomeOf(r.send(request(descriptors...)))
+}
 
 func (r *replica) charge(cost uint32, descriptor string) outcome {
 	costly := request(descriptor)
