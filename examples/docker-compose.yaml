@@ -2,6 +2,9 @@
 #
 #   docker compose -f examples/docker-compose.yaml up --build
 #   curl -i -H 'x-user-id: alice' localhost:10000    # or 10001: the limit is the same one
+#   docker compose -f examples/docker-compose.yaml exec envoy-rls envoy-rls top
+#
+# With --profile monitoring before "up", the dashboard is at localhost:3000 and the alerts at localhost:9090/alerts.
 #
 # `make demo` runs the same topology from the same files without Docker.
 x-envoy: &envoy
@@ -36,3 +39,24 @@ services:
     image: envoyproxy/envoy:v1.40.2
     volumes:
       - ./upstream.yaml:/etc/envoy/envoy.yaml:ro
+
+  prometheus:
+    profiles: [monitoring]
+    image: prom/prometheus:v3.5.0
+    ports: ["127.0.0.1:9090:9090"]
+    volumes:
+      - ./monitoring/prometheus.yaml:/etc/prometheus/prometheus.yml:ro
+      - ../deploy/prometheus/alerts.yaml:/etc/prometheus/alerts.yaml:ro
+
+  grafana:
+    profiles: [monitoring]
+    image: grafana/grafana:12.1.0
+    ports: ["127.0.0.1:3000:3000"]
+    environment:
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/envoy-rls.json
+    volumes:
+      - ./monitoring/grafana-datasource.yaml:/etc/grafana/provisioning/datasources/prometheus.yaml:ro
+      - ./monitoring/grafana-dashboards.yaml:/etc/grafana/provisioning/dashboards/envoy-rls.yaml:ro
+      - ../deploy/grafana/dashboard.json:/etc/grafana/dashboards/envoy-rls.json:ro
+    depends_on: [prometheus]

@@ -20,7 +20,7 @@ type Options struct {
 	Overrides *override.Store
 	Fleet     *fleet.Fleet
 	Redis     func() Redis
-	Log       *zap.Logger
+	Log       *zap.Logger // changes are warnings, so that a quiet log has them too
 
 	RuleDump    http.Handler // /rlconfig
 	Stats       http.Handler // /stats

@@ -65,7 +65,7 @@ func (s *server) reset(r *http.Request, t Target) (Inspection, error) {
 	for i, c := range v.Checks {
 		counter := &answer.Counters[i]
 		counter.Cleared = new(int64(c.Left - c.Before))
-		s.Log.Info("Counter reset", zap.String("id", counter.ID), zap.String("domain", logged.Domain),
+		s.Log.Warn("Counter reset", zap.String("id", counter.ID), zap.String("domain", logged.Domain),
 			zap.String("descriptor", logged.Descriptor), zap.String("limit", counter.Limit),
 			zap.Int64p("cleared", counter.Cleared), zap.String("by", r.RemoteAddr))
 	}

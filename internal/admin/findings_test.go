@@ -32,7 +32,9 @@ func TestFindings(t *testing.T) {
 		want   string
 	}{
 		{func(*evidence) {}, ""},
-		{func(e *evidence) { e.view.Traffic.Calls[fleet.Steps-1] = fleet.Counts{fleet.Allowed: 990, fleet.Refused: 10} }, ""},
+		{func(e *evidence) {
+			e.view.Traffic.Calls[fleet.Steps-1] = fleet.Counts{fleet.Allowed: 990, fleet.Refused: 10}
+		}, ""},
 		{func(e *evidence) { e.view.Traffic.Calls[0] = fleet.Counts{fleet.Refused: 100, fleet.Failed: 100} }, ""},
 		{refusing(80, 10, 10), refusals + "One key has most of its refusals: look at that key before you raise it."},
 		{refusing(40, 40, 10, 10), refusals + "A few keys have most of its refusals: look at them before you raise it."},

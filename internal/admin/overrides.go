@@ -60,7 +60,7 @@ func (s *server) setOverride(r *http.Request, q OverrideRequest) (o override.Ove
 	case errors.Is(err, bulletin.ErrFull):
 		return o, fail(http.StatusConflict, "there are %d overrides already: remove one, or change the rules", bulletin.MaxNotes)
 	case err == nil:
-		s.Log.Info("Override set", append(o.LogFields(), zap.String("by", r.RemoteAddr))...)
+		s.Log.Warn("Override set", append(o.LogFields(), zap.String("by", r.RemoteAddr))...)
 	}
 	return o, err
 }
@@ -76,7 +76,7 @@ func (s *server) removeOverride(r *http.Request) (o override.Override, err error
 	}
 	o = list[at]
 	if err = s.Overrides.Remove(r.Context(), o.ID); err == nil {
-		s.Log.Info("Override removed", append(o.LogFields(), zap.String("by", r.RemoteAddr))...)
+		s.Log.Warn("Override removed", append(o.LogFields(), zap.String("by", r.RemoteAddr))...)
 	}
 	return o, err
 }

@@ -1,8 +1,10 @@
 package fleet
 
 import (
+	"compress/gzip"
 	"context"
 	"crypto/rand"
+	"errors"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -33,7 +35,7 @@ type replica struct {
 	stop    context.CancelFunc
 }
 
-func start(t *testing.T, name string, board bulletin.Board) *replica {
+func newReplica(name string, board bulletin.Board) *replica {
 	r := &replica{link: &bulletintest.Link{Board: board}, limiter: limits.NewLimiter(limits.Options{Backend: membackend.New(10)})}
 	r.limiter.SetRules(limits.NewRuleSet(&limits.Domain{Name: "shop", Rules: []*limits.Rule{
 		{Key: "user", Limits: []*limits.Limit{{Rate: limits.Rate{Unit: limits.Year}, Cost: 1}}},
@@ -42,6 +44,11 @@ func start(t *testing.T, name string, board bulletin.Board) *replica {
 		Board: r.link, Top: top.New(false), Replica: func() Replica { return Replica{Name: name} },
 		Totals: func() map[LimitKey]Counts { return map[LimitKey]Counts{userLimit: {Refused: r.refused.Load()}} },
 	})
+	return r
+}
+
+func start(t *testing.T, name string, board bulletin.Board) *replica {
+	r := newReplica(name, board)
 	var ctx context.Context
 	ctx, r.stop = context.WithCancel(t.Context())
 	go r.Run(ctx)
@@ -168,4 +175,29 @@ func TestAReportIsBoundedAndKeepsTheBusiest(t *testing.T) {
 		assert.Equal(t, "user=noisy", view.Refused[0].Descriptor)
 		assert.True(t, view.Refused[1].Cut)
 	})
+}
+
+func TestLoadsKeepTheRulesInForceBesideTheLastError(t *testing.T) {
+	var loads Loads
+	loads.Record(limits.NewRuleSet(&limits.Domain{Name: "shop"}), nil)
+	loads.Record(nil, errors.New(strings.Repeat("€", maxError)))
+	assert.Equal(t, 1, loads.Rules().Domains)
+	assert.Equal(t, strings.Repeat("€", maxError/3)+"...", loads.Rules().Error)
+
+	loads.Record(limits.NewRuleSet(), nil)
+	assert.Empty(t, loads.Rules().Error)
+}
+
+// BenchmarkReport is the work that a replica does every two seconds under a flood of refusals of distinct keys.
+func BenchmarkReport(b *testing.B) {
+	r := newReplica("a", bulletin.NewMemory())
+	for range 10_000 {
+		r.refuse(1, rand.Text())
+	}
+	e := encoder{gzip.NewWriter(nil)}
+	for b.Loop() {
+		body, err := e.encode(r.report())
+		require.NoError(b, err)
+		b.ReportMetric(float64(len(body)), "bytes/report")
+	}
 }

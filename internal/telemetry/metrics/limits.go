@@ -18,7 +18,7 @@ var (
 	checksDesc = limitDesc("envoy_rls_checks_total",
 		"What each limit did: allowed (the call passed), refused, or shadow_refused (it would have refused).", "result")
 	nearLimitDesc = limitDesc("envoy_rls_near_limit_total",
-		"Allowed checks that left more than the near-limit ratio of the budget used.")
+		"Allowed checks that left more than NEAR_LIMIT_RATIO of the budget used.")
 	remainingDesc = limitDesc("envoy_rls_budget_remaining_ratio",
 		"Share of the budget that was left after each check.")
 	amountDesc = limitDesc("envoy_rls_limit_amount", "What the limit allows in a period.", "algorithm")

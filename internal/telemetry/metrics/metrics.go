@@ -51,7 +51,7 @@ func New(registry prometheus.Registerer, options Options) *Metrics {
 		}),
 		rejected: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "envoy_rls_rejected_calls_total",
-			Help: "Calls answered with an error before any rule was tried, such as malformed or oversized ones.",
+			Help: "Calls on which no rule was tried, by reason: malformed, too_large, no_domain, no_descriptors, no_rules, panic.",
 		}, []string{"reason"}),
 	}
 	build := prometheus.NewGauge(prometheus.GaugeOpts{

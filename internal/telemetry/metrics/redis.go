@@ -29,7 +29,7 @@ func NewRedis(registry prometheus.Registerer, errorKinds []string) *Redis {
 		}),
 		errors: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "envoy_rls_redis_errors_total",
-			Help: "Batches, commands and probes that failed.",
+			Help: "Batches, commands and probes that failed, by kind of error.",
 		}, []string{"kind"}),
 		shards: prometheus.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "envoy_rls_redis_shards",

@@ -10,9 +10,10 @@ import (
 )
 
 const (
-	// Window is how far back counts go. It moves a minute at a time, and includes the minute under way.
-	Window  = minutes * time.Minute
-	minutes = 5
+	// Window is how far back counts go. It moves a step at a time, and includes the step under way.
+	Window = steps * step * time.Second
+	step   = 10 // seconds
+	steps  = 30
 
 	// MaxKeys is how many keys a list has at most.
 	MaxKeys = 100
@@ -31,19 +32,20 @@ type Key struct {
 type Tally struct {
 	Key
 	Last   int64           // Unix time of the last call
-	Counts [minutes]uint64 // by minute, from that of Last backward
+	Counts [steps]uint64 // by step, from that of Last backward
 }
 
-// countsAt returns the counts by minute, from that of now backward.
-func (t *Tally) countsAt(now int64) (counts [minutes]uint64) {
-	if passed := max(now/60-t.Last/60, 0); passed < minutes {
-		copy(counts[passed:], t.Counts[:])
-	}
+// countsAt returns the counts by step, from that of now backward.
+func (t *Tally) countsAt(now int64) (counts [steps]uint64) {
+	passed := t.stepsUntil(now)
+	copy(counts[passed:], t.Counts[:])
 	return counts
 }
 
+func (t *Tally) stepsUntil(now int64) int64 { return min(max(now/step-t.Last/step, 0), steps) }
+
 func (t *Tally) totalAt(now int64) (total uint64) {
-	for _, n := range t.countsAt(now) {
+	for _, n := range t.Counts[:steps-t.stepsUntil(now)] {
 		total += n
 	}
 	return total

@@ -1,0 +1,4 @@
+apiVersion: 1
+providers:
+  - name: envoy-rls
+    options: {path: /etc/grafana/dashboards}
