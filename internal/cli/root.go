@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path"
 	"slices"
 	"strings"
 
@@ -89,8 +90,12 @@ func newRoot(p Process) *cobra.Command {
 	return root
 }
 
-// withCommand makes serve the default, since deployments of envoyproxy/ratelimit give no arguments.
+// withCommand makes serve the default, since deployments of envoyproxy/ratelimit give no arguments. Those that give
+// its path as a compose file's command, or a pod's args, have that added to the image's entry point.
 func withCommand(args []string) []string {
+	if len(args) > 0 && path.Base(args[0]) == "ratelimit" {
+		args = args[1:]
+	}
 	if len(args) > 0 && (!strings.HasPrefix(args[0], "-") || slices.Contains([]string{"-h", "--help", "-v", "--version"}, args[0])) {
 		return args
 	}

@@ -14,15 +14,17 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// start runs /bin/ratelimit. The variables that it adds move the three ports to loopback, and lengthen the wait for
-// Redis so that a stall of a busy machine is not taken for an outage.
-func start(pod *kube.Pod, env ...string) {
-	pod.Start([]string{"/bin/ratelimit"}, slices.Concat([]string{
+func start(pod *kube.Pod, env ...string) { pod.Start([]string{"/bin/ratelimit"}, onLoopback(pod, env)) }
+
+// onLoopback adds variables that move the three ports to loopback, and lengthen the wait for Redis so that a stall of
+// a busy machine is not taken for an outage.
+func onLoopback(pod *kube.Pod, env []string) []string {
+	return slices.Concat([]string{
 		"HOST=127.0.0.1", "PORT=" + pod.Port(8080),
 		"GRPC_HOST=127.0.0.1", "GRPC_PORT=" + pod.Port(8081),
 		"DEBUG_HOST=127.0.0.1", "DEBUG_PORT=" + pod.Port(6070),
 		"RLS_REDIS_TIMEOUT=20s",
-	}, env))
+	}, env)
 }
 
 // awaitLimit waits until Envoy reports a limit for a request, which is how a test knows which rules are in force.

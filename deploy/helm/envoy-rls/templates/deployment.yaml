@@ -38,10 +38,10 @@ spec:
             {{- end }}
           env:
             {{- with .Values.redis.url }}
-            - name: REDIS_URL
+            - name: RLS_REDIS
               value: {{ quote . }}
             {{- end }}
-            {{- $secrets := dict "REDIS_URL" .Values.redis.urlSecret "REDIS_AUTH" .Values.redis.passwordSecret "RLS_ADMIN_TOKEN" .Values.admin.tokenSecret }}
+            {{- $secrets := dict "RLS_REDIS" .Values.redis.urlSecret "REDIS_AUTH" .Values.redis.passwordSecret "RLS_ADMIN_TOKEN" .Values.admin.tokenSecret }}
             {{- range $variable, $secret := $secrets }}
             {{- if $secret.name }}
             - name: {{ $variable }}
