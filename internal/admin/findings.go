@@ -160,7 +160,7 @@ func (e evidence) worstLimit() string {
 // spread tells a noisy client from a limit that is too low for many.
 func (e evidence) spread(limit fleet.LimitKey) string {
 	const few = 3
-	half := e.view.Traffic.Limits[limit].Last(fleet.Steps * fleet.Step)[fleet.Refused] / 2
+	half := e.view.Traffic.Limits[limit].Last(fleet.Window)[fleet.Refused] / 2
 	var keys, refusals uint64
 	for _, row := range e.view.Refused {
 		if row.Domain == limit.Domain && row.Limit == limit.Label() && refusals <= half {

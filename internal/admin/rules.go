@@ -105,7 +105,7 @@ func (s *search) consider(row listing, name string) {
 	}
 	s.matching++
 	if row.series != nil {
-		row.counts = row.series.Last(fleet.Steps * fleet.Step)
+		row.counts = row.series.Last(fleet.Window)
 		s.used = append(s.used, row)
 	} else if len(s.idle) < s.idleWanted {
 		s.idle = append(s.idle, row)

@@ -56,7 +56,7 @@ type Chart struct {
 
 func chartOf(series *fleet.Series, until time.Time) Chart {
 	chart := Chart{Until: until, StepSeconds: seconds(fleet.Step)}
-	for _, counts := range series {
+	for _, counts := range series[fleet.Steps-fleet.Window/fleet.Step:] {
 		chart.Allowed = append(chart.Allowed, counts[fleet.Allowed])
 		chart.Refused = append(chart.Refused, counts[fleet.Refused])
 		chart.Shadow = append(chart.Shadow, counts[fleet.Shadow])

@@ -99,12 +99,13 @@ func TestSteadyTrafficChartsAsALevelLine(t *testing.T) {
 		a := start(t, "a", board)
 		time.Sleep(700 * time.Millisecond)
 		b := start(t, "b", board)
-		for second := range 90 {
+		for second := range 320 {
 			a.refuse(2, "u1")
 			b.refuse(3, "u2")
 			time.Sleep(time.Second)
-			if view := a.View(t.Context()); second > 70 {
+			if view := a.View(t.Context()); second > 310 {
 				assert.Equal(t, Counts{Refused: 5 * 4}, view.Traffic.Calls[Steps-1])
+				assert.Equal(t, Counts{Refused: 5 * 300}, view.Traffic.Calls.Last(Window), "the oldest step too")
 				assert.Equal(t, Counts{Refused: 5 * 60}, view.Traffic.Limits[userLimit].Last(time.Minute))
 				assert.Equal(t, Counts{Refused: 3 * 60}, view.Members[1].LastMinute)
 			}
@@ -124,7 +125,7 @@ func TestTheCountsOfAGoneReplicaStayUntilTheyAreOld(t *testing.T) {
 		view := b.View(t.Context())
 		assert.Equal(t, []string{"b"}, names(view))
 		assert.Len(t, view.Refused, 1)
-		assert.Equal(t, Counts{Refused: 3}, view.Traffic.Calls.Last(Steps*Step))
+		assert.Equal(t, Counts{Refused: 3}, view.Traffic.Calls.Last(Window))
 
 		time.Sleep(top.Window)
 		view = b.View(t.Context())

@@ -9,10 +9,12 @@ import (
 	"envoy-rls/internal/limits"
 )
 
-// A [Series] has Steps counts, of one Step each: five minutes.
+// A [Series] has Steps counts, of one Step each. That is one more than the Window that is shown, since a view ends up to
+// a step before the reports that it is made of, which have by then dropped their oldest.
 const (
-	Step  = 4 * time.Second
-	Steps = 75
+	Window = 5 * time.Minute
+	Step   = 4 * time.Second
+	Steps  = 76
 )
 
 // The outcomes that are counted. They index [Counts].
@@ -106,7 +108,7 @@ func (t *Traffic) add(other *Traffic) {
 func (t *Traffic) busiest(n int) *Traffic {
 	sums := make(map[LimitKey]Counts, len(t.Limits))
 	for key, series := range t.Limits {
-		sums[key] = series.Last(Steps * Step)
+		sums[key] = series.Last(Window)
 	}
 	keys := slices.SortedFunc(maps.Keys(sums), func(a, b LimitKey) int { return CompareActivity(sums[a], sums[b]) })
 	few := newTraffic(t.End)

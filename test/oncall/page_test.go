@@ -121,6 +121,7 @@ func saysWhatIsBroken(t *testing.T, b *browser, d deployment) {
 	b.see("#findings", "The last reload of the rules failed")
 	b.see("#findings", "rules.yaml:7")
 	b.see("#findings", "each replica enforces its share on 1 limit")
+	b.see("#tiles", "Replicas Unknown")
 	assert.Contains(t, b.eval("document.title"), "Redis is down")
 
 	d.b.Kill()

@@ -45,10 +45,10 @@ function redisTile(redis) {
   return tile("Redis", word, redis.address, redis.state === "up" ? "good" : "critical");
 }
 
-function fleetTiles({ replicas, time }) {
+function fleetTiles({ replicas, redis, time }) {
   const [{ name, rules }] = replicas;
   return [
-    tile("Replicas", count(replicas.length), `this is ${name}`),
+    tile("Replicas", redis.state === "down" ? "Unknown" : count(replicas.length), `this is ${name}`),
     tile("Rules", plural(rules.limits, "limit"), `${plural(rules.domains, "domain")}, ${loaded(rules, time)}`, rules.error && "warning"),
   ];
 }
