@@ -43,6 +43,7 @@ func (r *request) decode(message []byte) error {
 			if err := r.addDescriptor(f.bytes); err != nil {
 				return err
 			}
+		default: // Unknown, and skipped.
 		}
 	}
 	return f.err()
@@ -65,6 +66,7 @@ func (r *request) addDescriptor(message []byte) (err error) {
 			d.OwnCost, err = true, decodeWrapper(f.bytes, &d.Cost)
 		case descriptorNegative:
 			d.Refund = f.number != 0
+		default: // Unknown, and skipped.
 		}
 		if err != nil {
 			return err
@@ -87,6 +89,7 @@ func (r *request) addEntry(message []byte) error {
 			e.Key = f.text()
 		case entryValue:
 			e.Value = f.text()
+		default: // Unknown, and skipped.
 		}
 	}
 	r.entries = append(r.entries, e)
@@ -105,6 +108,7 @@ func decodeOverride(message []byte, rate *limits.Rate) error {
 			if err := decodeWrapper(f.bytes, &rate.Multiplier); err != nil {
 				return err
 			}
+		default: // Unknown, and skipped.
 		}
 	}
 	return f.err()

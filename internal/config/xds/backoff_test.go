@@ -9,8 +9,8 @@ import (
 
 func TestBackoff(t *testing.T) {
 	growing := Backoff{Initial: time.Second, Max: 10 * time.Second, Factor: 3}
-	for failures, want := range map[int]time.Duration{0: 1, 1: 3, 2: 9, 3: 10, 100_000: 10} {
-		assert.Equal(t, want*time.Second, growing.wait(failures))
+	for failures, seconds := range map[int]float64{0: 1, 1: 3, 2: 9, 3: 10, 100_000: 10} {
+		assert.Equal(t, seconds, growing.wait(failures).Seconds())
 	}
 	assert.Equal(t, 10*time.Second, Backoff{Initial: 10 * time.Second, Factor: 0.5, Jitter: true}.wait(4))
 
