@@ -27,7 +27,6 @@ func overrideWithoutUnit(t *testing.T, _ scale) string {
 func distinctInputs(t *testing.T, s scale) string {
 	server := redistest.Start(t)
 	r := start(t, server.URL, patient, "USE_PROMETHEUS=true", "PROMETHEUS_ADDR="+testenv.FreeAddr(t), "RLS_FAILURE_MODE=local")
-	var peak float64
 	const steps = 20
 	size := s.distinct / steps
 	for step := range steps {
@@ -50,8 +49,7 @@ func distinctInputs(t *testing.T, s scale) string {
 			call.Domain = fmt.Sprint("distinct", step*size+n)
 			return outcomeOf(r.send(call))
 		}))
-		peak = max(peak, r.residentMiB())
 	}
 	assert.Zero(t, strings.Count(r.Metrics(), "distinct"), "series named after what clients sent")
-	return fmt.Sprintf("Every call answered; at most %.0f MiB resident", peak)
+	return fmt.Sprintf("Every call answered; peak memory %.0f MiB", r.peakMiB())
 }

@@ -20,17 +20,17 @@ func frozen(t *testing.T, s scale) string {
 	load := func(meter string) loadgen.Result {
 		result, err := loadgen.Run(t.Context(), loadgen.Config{
 			Addrs: []string{r.GRPCAddr}, Connections: 1, InFlight: inFlight, Timeout: s.deadline, Rate: 1000, Duration: s.outage,
-			Request: loadgen.Request{Domain: domain, Descriptors: []loadgen.Descriptor{{{Key: "meter", Value: meter}}}},
+			Request: oneKey("meter", meter),
 		})
 		require.NoError(t, err)
 		return result
 	}
 	load("warm-up")
-	before := r.residentMiB()
+	before := r.peakMiB()
 
 	server.Freeze()
 	during := load("a")
-	after := r.residentMiB()
+	after := r.peakMiB()
 	assert.Zero(t, during.Decided()+during.FailureAdmitted)
 	if s.deadline > envoyTimeout {
 		assert.Empty(t, during.Errors)
@@ -53,7 +53,7 @@ func frozen(t *testing.T, s scale) string {
 	charged := r.used("meter=a")
 	assert.LessOrEqual(t, charged, 2*inFlight, "two batches were on their way")
 	return fmt.Sprintf("%.2f%% of %d calls answered by the failure mode within their %v deadline (median %v); "+
-		"%.0f MiB before, %.0f MiB after; %d charged later",
+		"peak memory %.0f MiB before, %.0f MiB after; %d charged later",
 		100*float64(during.FailureMode())/float64(during.Calls()), during.Calls(), milliseconds(s.deadline), milliseconds(during.Latency.P50),
 		before, after, charged)
 }

@@ -30,31 +30,35 @@ func outOfMemory(t *testing.T, s scale) string {
 		before[admitted]+after[admitted], during[failureAdmitted])
 }
 
+// flooded puts many keys in each call, so that it is Redis that falls behind and not the replicas.
 func flooded(t *testing.T, s scale) string {
+	const keysInACall = 50
 	replicas := startMany(t, 2, redistest.Start(t).URL, s.redisTimeout)
-	load := func(value string, keys int64, inFlight int, rate float64) loadgen.Result {
+	load := func(request loadgen.Request, rate float64) loadgen.Result {
 		result, err := loadgen.Run(t.Context(), loadgen.Config{
-			Addrs: []string{replicas[0].GRPCAddr, replicas[1].GRPCAddr}, Connections: 2,
-			InFlight: inFlight, Rate: rate, Timeout: envoyTimeout, Duration: s.outage,
-			Request: loadgen.Request{Domain: domain, Keys: keys, Descriptors: []loadgen.Descriptor{{{Key: "open", Value: value}}}},
+			Addrs: []string{replicas[0].GRPCAddr, replicas[1].GRPCAddr}, Connections: 2, InFlight: 32,
+			Request: request, Rate: rate, Timeout: envoyTimeout, Duration: s.outage,
 		})
 		assert.NoError(t, err)
 		return result
+	}
+	distinct := loadgen.Request{Domain: domain, Keys: 1e9}
+	for i := range keysInACall {
+		distinct.Descriptors = append(distinct.Descriptors, loadgen.Descriptor{{Key: "open", Value: fmt.Sprint(i, "-", loadgen.KeyNumber)}})
 	}
 	var (
 		flood    loadgen.Result
 		flooding sync.WaitGroup
 	)
-	flooding.Go(func() { flood = load(loadgen.KeyNumber, 1e9, 256, 0) })
-	limited := load("limited", 1, 64, 500)
+	flooding.Go(func() { flood = load(distinct, 0) })
+	limited := load(oneKey("open", "limited"), 500)
 	flooding.Wait()
 
-	passed := limited.Admitted + limited.FailureAdmitted
 	assert.LessOrEqual(t, limited.Admitted, int64(limit))
 	assert.LessOrEqual(t, limited.FailureAdmitted, int64(limit), "the two shares")
-	return fmt.Sprintf("Beside %.0f calls/s, of which Redis was late for %.1f%%, a limited key got %d of %d calls admitted; %d missed their deadline",
-		float64(flood.Calls())/flood.Elapsed.Seconds(), 100*float64(flood.FailureMode())/float64(flood.Calls()),
-		passed, limited.Calls(), limited.Failed())
+	return fmt.Sprintf("Beside %.0f new keys/s, a limited key made %d calls: %d admitted by Redis, %d by the local shares, "+
+		"%d refused, and %d not answered in time", keysInACall*float64(flood.Calls())/flood.Elapsed.Seconds(),
+		limited.Calls(), limited.Admitted, limited.FailureAdmitted, limited.Refused+limited.FailureRefused, limited.Failed())
 }
 
 // A flood makes Redis late only on some machines. Here it is late for certain: it is silent, but not yet for its timeout.
@@ -68,7 +72,7 @@ func TestLateIsNotDown(t *testing.T) {
 	r.Await("the local share to run out", func() bool {
 		result, err := loadgen.Run(t.Context(), loadgen.Config{
 			Addrs: []string{r.GRPCAddr}, Connections: 1, InFlight: 2 * limit, Calls: 2 * limit, Timeout: 50 * envoyTimeout,
-			Request: loadgen.Request{Domain: domain, Descriptors: []loadgen.Descriptor{{{Key: "open", Value: "a"}}}},
+			Request: oneKey("open", "a"),
 		})
 		require.NoError(t, err)
 		passed += result.Admitted + result.FailureAdmitted

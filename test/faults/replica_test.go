@@ -3,6 +3,7 @@ package faults
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,6 +12,7 @@ import (
 
 	commonv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
 	rlsv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+	"github.com/prometheus/procfs"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
@@ -100,7 +102,16 @@ func (r *replica) metric(series string) float64 {
 	return value
 }
 
-func (r *replica) residentMiB() float64 { return r.metric("process_resident_memory_bytes") / (1 << 20) }
+// peakMiB is the most memory that has been resident so far. Only the report needs it, and only Linux tells.
+func (r *replica) peakMiB() float64 {
+	process, err := procfs.NewProc(r.Pid())
+	if err != nil {
+		return math.NaN()
+	}
+	status, err := process.NewStatus()
+	require.NoError(r.t, err)
+	return float64(status.VmHWM) / (1 << 20)
+}
 
 // outcome is one of the constants, or the name of a gRPC error.
 type outcome string

@@ -8,8 +8,13 @@ import (
 	"testing"
 	"time"
 
+	"envoy-rls/internal/loadgen"
 	"envoy-rls/internal/testenv"
 )
+
+func oneKey(key, value string) loadgen.Request {
+	return loadgen.Request{Domain: domain, Descriptors: []loadgen.Descriptor{{{Key: key, Value: value}}}}
+}
 
 type tally map[outcome]int
 
