@@ -103,7 +103,8 @@ func TestSteadyTrafficChartsAsALevelLine(t *testing.T) {
 			a.refuse(2, "u1")
 			b.refuse(3, "u2")
 			time.Sleep(time.Second)
-			if view := a.View(t.Context()); second > 310 {
+			if second > 310 {
+				view := a.View(t.Context())
 				assert.Equal(t, Counts{Refused: 5 * 4}, view.Traffic.Calls[Steps-1])
 				assert.Equal(t, Counts{Refused: 5 * 300}, view.Traffic.Calls.Last(Window), "the oldest step too")
 				assert.Equal(t, Counts{Refused: 5 * 60}, view.Traffic.Limits[userLimit].Last(time.Minute))

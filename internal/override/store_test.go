@@ -51,8 +51,8 @@ func (r replica) allows(user string) bool {
 	return v.Code == limits.Allowed
 }
 
-func (r replica) set(t *testing.T, user string, amount *uint64, ttl time.Duration) Override {
-	o, err := r.Set(t.Context(), Override{Digest: limits.DescriptorID("shop", entries(user)), Amount: amount}, ttl)
+func (r replica) set(t *testing.T, amount *uint64, ttl time.Duration) Override {
+	o, err := r.Set(t.Context(), Override{Digest: limits.DescriptorID("shop", entries("u1")), Amount: amount}, ttl)
 	require.NoError(t, err)
 	return o
 }
@@ -67,7 +67,7 @@ func (r replica) logged() (messages []string) {
 func TestAnOverrideSpreadsAndExpires(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a, b := startTwo(t)
-		o := a.set(t, "u1", nil, time.Minute)
+		o := a.set(t, nil, time.Minute)
 		assert.True(t, a.allows("u1"), "at once where it was set")
 
 		time.Sleep(2*time.Second - time.Millisecond)
@@ -88,8 +88,8 @@ func TestAnOverrideSpreadsAndExpires(t *testing.T) {
 func TestAnOverrideIsReplacedAndRemoved(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a, b := startTwo(t)
-		a.set(t, "u1", nil, time.Hour)
-		o := b.set(t, "u1", new(uint64(1)), time.Hour)
+		a.set(t, nil, time.Hour)
+		o := b.set(t, new(uint64(1)), time.Hour)
 		time.Sleep(2 * time.Second)
 		assert.Len(t, a.List(), 1)
 		assert.Equal(t, []bool{true, false}, []bool{a.allows("u1"), a.allows("u1")})
@@ -104,7 +104,7 @@ func TestAnOverrideIsReplacedAndRemoved(t *testing.T) {
 func TestKnownOverridesOutlastAnOutageButNotTheirTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a, _ := startTwo(t)
-		o := a.set(t, "u1", nil, time.Minute)
+		o := a.set(t, nil, time.Minute)
 		a.link.Cut.Store(true)
 		time.Sleep(30 * time.Second)
 
@@ -123,7 +123,7 @@ func TestKnownOverridesOutlastAnOutageButNotTheirTime(t *testing.T) {
 func TestAnUnreadableNoteCancelsNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a, b := startTwo(t)
-		a.set(t, "u1", nil, time.Minute)
+		a.set(t, nil, time.Minute)
 		require.NoError(t, a.link.Post(t.Context(), bulletin.Note{Name: "junk", Body: []byte("{"), TTL: time.Hour}))
 		time.Sleep(2 * time.Second)
 		assert.Len(t, b.List(), 1)

@@ -31,7 +31,7 @@ type Key struct {
 // Tally is one replica's count of a key. It holds times, so it stays true after the replica has gone.
 type Tally struct {
 	Key
-	Last   int64           // Unix time of the last call
+	Last   int64         // Unix time of the last call
 	Counts [steps]uint64 // by step, from that of Last backward
 }
 

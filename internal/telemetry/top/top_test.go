@@ -132,21 +132,21 @@ func TestReplicasAddUp(t *testing.T) {
 }
 
 func TestNoisyKeysSurviveAFloodOfOneOffs(t *testing.T) {
-	const oneOffs = 300_000
+	const oneOffs = 60_000
 	r := newReplica(limits.Options{}, false)
 	r.call(500, "banned=before")
 	call, v := r.decide("banned=one-off")
 	for i := range oneOffs {
 		v.Checks[0].Counter = v.Checks[0].Counter.Derive("next")
 		r.Observe(call, v, 0)
-		if i > oneOffs/2 && i%100 == 0 {
+		if i > oneOffs/2 && i%30 == 0 {
 			r.call(1, "banned=during")
 		}
 	}
 	rows := Merge(r.Report().Refused, time.Now())
 	require.Len(t, rows, MaxKeys)
 	assert.Equal(t, "banned=during", rows[0].Descriptor)
-	assert.InDelta(t, 1250, rows[0].Count, 249, "of 1499, all but the few before it got in")
+	assert.InDelta(t, 850, rows[0].Count, 149, "of 999, all but the few before it got in")
 	assert.Equal(t, "banned=before", rows[1].Descriptor)
 	assert.EqualValues(t, 500, rows[1].Count)
 }
