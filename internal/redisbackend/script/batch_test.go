@@ -84,6 +84,19 @@ func TestTheScriptStoresWhatGoWorksOutUntilTheBudgetIsWhole(t *testing.T) {
 	}
 }
 
+func TestRedisPicksTheCalendarWindowByItsOwnClock(t *testing.T) {
+	s := startServer(t)
+	hour := func(n int) time.Time { return start.Add(time.Duration(n) * time.Hour) }
+	for now, end := range map[int]int{4: 5, 5: 28, 27: 28, 28: 53, 52: 53, 53: 72} {
+		c := take(strconv.Itoa(now))
+		c.Algorithm, c.Period = limits.FixedWindow, 24*3600e6
+		c.Boundaries = [3]float64{limits.Instant(hour(5)), limits.Instant(hour(28)), limits.Instant(hour(53))}
+		_, keys := s.run(hour(now), call(c))
+		assert.InDelta(t, limits.Instant(hour(end)), decodeState(keys[0].value).At, 0, "Lua at hour %d", now)
+		assert.Equal(t, hour(end).Sub(hour(now)), c.Reset, "Go at hour %d", now)
+	}
+}
+
 func TestABatchReadsAndWritesAHotCounterOnce(t *testing.T) {
 	s := startServer(t)
 	calls := make([][]*limits.Check, 100)
