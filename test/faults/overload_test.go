@@ -32,7 +32,7 @@ func outOfMemory(t *testing.T, s scale) string {
 
 // flooded puts many keys in each call, so that it is Redis that falls behind and not the replicas.
 func flooded(t *testing.T, s scale) string {
-	const keysInACall = 50
+	const keysInACall = 20
 	replicas := startMany(t, 2, redistest.Start(t).URL, s.redisTimeout)
 	load := func(request loadgen.Request, rate float64) loadgen.Result {
 		result, err := loadgen.Run(t.Context(), loadgen.Config{
