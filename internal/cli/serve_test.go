@@ -2,6 +2,7 @@ package cli
 
 import (
 	"encoding/json"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -9,9 +10,11 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/net/http2"
 
 	"envoy-rls/internal/testenv"
 	"envoy-rls/internal/testenv/redistest"
@@ -185,4 +188,25 @@ func TestRedisOverMutualTLS(t *testing.T) {
 	assert.Equal(t, exitSuccess, p.call("shop", "user=u1").code)
 	assert.NotEmpty(t, redis.Keys("edge:*"))
 	assert.Empty(t, redis.Keys("[^e]*"))
+}
+
+// A client whose connection is never closed stays with one replica, however many are added.
+func TestOldConnectionsAreAskedToLeave(t *testing.T) {
+	p := serveRules(t, twoAYear, "GRPC_MAX_CONNECTION_AGE=50ms")
+	conn, err := net.Dial("tcp", p.grpcAddr)
+	require.NoError(t, err)
+	defer conn.Close()
+	require.NoError(t, conn.SetDeadline(time.Now().Add(time.Minute)))
+	_, err = io.WriteString(conn, http2.ClientPreface)
+	require.NoError(t, err)
+	frames := http2.NewFramer(conn, conn)
+	require.NoError(t, frames.WriteSettings())
+	for {
+		frame, err := frames.ReadFrame()
+		require.NoError(t, err)
+		if goAway, ok := frame.(*http2.GoAwayFrame); ok {
+			assert.Equal(t, "max_age", string(goAway.DebugData()))
+			return
+		}
+	}
 }
