@@ -59,7 +59,7 @@ func (n node) fields() iter.Seq2[string, node] {
 	return func(yield func(string, node) bool) {
 		const maxMerged = 32 // An object can merge itself.
 		objects := []node{n}
-		for i := 0; i < min(len(objects), maxMerged); i++ {
+		for i := 0; i < len(objects) && i < maxMerged; i++ { // The list grows.
 			if !objects[i].is(yaml.MappingNode) {
 				continue
 			}

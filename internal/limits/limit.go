@@ -28,11 +28,11 @@ type Rate struct {
 
 // Period is the length of the period where no calendar applies, at most [MaxPeriod].
 func (r Rate) Period() time.Duration {
-	unit, count := r.Unit.Length(), time.Duration(max(r.Multiplier, 1))
-	if unit > MaxPeriod/count {
+	unit, count := r.Unit.Length(), int64(max(r.Multiplier, 1))
+	if unit > MaxPeriod/time.Duration(count) {
 		return MaxPeriod
 	}
-	return unit * count
+	return unit * time.Duration(count)
 }
 
 // String gives "100 per minute" or "5 per 15 minutes".

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"crypto/rand"
 	"fmt"
 	"os"
 	"os/exec"
@@ -32,8 +33,8 @@ func write(t *testing.T, path, text string) {
 // project puts rules in dir the way that the kubelet updates a ConfigMap's
 // volume: into a new folder, to which it then turns the ..data link.
 func project(t *testing.T, dir, rules string) {
-	version, err := os.MkdirTemp(dir, "..version")
-	require.NoError(t, err)
+	version := filepath.Join(dir, "..version"+rand.Text())
+	require.NoError(t, os.Mkdir(version, 0o700))
 	write(t, filepath.Join(version, "rules.yaml"), rules)
 	previous, _ := os.Readlink(filepath.Join(dir, "..data"))
 	require.NoError(t, os.Symlink(filepath.Base(version), filepath.Join(dir, "..data_tmp")))
