@@ -172,7 +172,7 @@ func sample(addrs []string, n int) (chosen []string) {
 }
 
 func askClusterNode(ctx context.Context, client *redis.Client) (plan, error) {
-	slots, err := client.ClusterSlots(ctx).Result()
+	slots, err := client.ClusterSlots(ctx).Result() //nolint:staticcheck // Every server has it, and it leaves failed replicas out.
 	if err != nil {
 		return plan{}, err
 	}

@@ -10,7 +10,7 @@ import (
 func TestParseURL(t *testing.T) {
 	for text, want := range map[string]Target{
 		"redis:6380":                       {Topology: Single, Addrs: []string{"redis:6380"}},
-		" redis\r\n":                       {Topology: Single, Addrs: []string{"redis:6379"}},
+		"\tredis\r\n":                      {Topology: Single, Addrs: []string{"redis:6379"}},
 		"REDIS://[::1]/":                   {Topology: Single, Addrs: []string{"[::1]:6379"}},
 		"rediss://u1:p%2F,@:w@db:1/3":      {Topology: Single, Addrs: []string{"db:1"}, TLS: true, DB: 3, Username: "u1", Password: "p/,@:w"},
 		"redis://:pw@db?db=2":              {Topology: Single, Addrs: []string{"db:6379"}, DB: 2, Password: "pw"},
