@@ -38,7 +38,7 @@ func (l *Limiter) Rules() *RuleSet { return l.rules.Load() }
 
 // Decide answers a call that arrived at now, overwriting v.
 func (l *Limiter) Decide(call *Call, now time.Time, v *Verdict) {
-	l.plan(call, now, v)
+	l.plan(call, *l.overrides.Load(), now, v)
 	v.dropWaived()
 	v.collect(call, now)
 	v.price(call)
@@ -62,8 +62,12 @@ func (l *Limiter) Reset(call *Call, now time.Time) (*Verdict, error) {
 }
 
 func (l *Limiter) operate(call *Call, now time.Time, action Action, backend Backend) (*Verdict, error) {
+	overrides := *l.overrides.Load()
+	if action == Clear { // A counter that an override has set aside is back in use when that ends.
+		overrides = overrides.counting()
+	}
 	v := new(Verdict)
-	l.plan(call, now, v)
+	l.plan(call, overrides, now, v)
 	v.collect(call, now)
 	for _, c := range v.Checks {
 		c.Action = action
@@ -78,12 +82,12 @@ func (l *Limiter) operate(call *Call, now time.Time, action Action, backend Back
 	return v, nil
 }
 
-func (l *Limiter) plan(call *Call, now time.Time, v *Verdict) {
+func (l *Limiter) plan(call *Call, overrides overrideTable, now time.Time, v *Verdict) {
 	v.reset()
 	v.Rules = l.Rules()
 	v.Domain = v.Rules.Domain(call.Domain)
 	v.ticket.Call, v.ticket.Now, v.ticket.Patience = call, now, call.Patience()
-	v.match(call, *l.overrides.Load(), now)
+	v.match(call, overrides, now)
 }
 
 // hasCounter is false for a limit of 0, whose answer is known, unless it runs up a debt that a greater amount on the

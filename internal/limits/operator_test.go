@@ -72,6 +72,18 @@ func TestInspectChangesNothingAndResetClearsUsageAndCooldown(t *testing.T) {
 	assert.Equal(t, 5, r.allowed(50, "user=a"))
 }
 
+func TestResetClearsACounterThatAnOverrideHasSetAside(t *testing.T) {
+	for _, o := range []limits.Override{{Unlimited: true}, {Amount: 0}} {
+		r := newRig(t, operatorRules)
+		require.Equal(t, 5, r.allowed(50, "user=a"))
+		r.override("user=a", o)
+		_, err := r.Reset(r.call("user=a"), r.now)
+		require.NoError(t, err)
+		r.SetOverrides(nil)
+		assert.Equal(t, 5, r.allowed(50, "user=a"), "%+v", o)
+	}
+}
+
 func TestResetReportsAFailureAndClearsTheLocalShare(t *testing.T) {
 	r := newRig(t, operatorRules)
 	r.faults["user"] = limits.ErrDown

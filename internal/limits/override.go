@@ -1,6 +1,9 @@
 package limits
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Override is an operator's temporary change to the limits of one descriptor.
 type Override struct {
@@ -29,6 +32,15 @@ func DescriptorID(domain string, entries []Entry) Counter {
 		b = appendField(appendField(b, e.Key), e.Value)
 	}
 	return digest(b)
+}
+
+// counting returns the table without the overrides that lift or close a limit, and so need no counter.
+func (t overrideTable) counting() overrideTable {
+	kept := overrideTable{}
+	for descriptor, overrides := range t {
+		kept[descriptor] = slices.DeleteFunc(slices.Clone(overrides), func(o Override) bool { return o.Unlimited || o.Amount == 0 })
+	}
+	return kept
 }
 
 // apply returns l, or a changed copy. An override that names the limit beats one that does not.
