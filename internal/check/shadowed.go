@@ -54,7 +54,7 @@ func wildcards(rule *limits.Rule) (globs []string, same bool) {
 	case rule.Regex == nil:
 		return slices.DeleteFunc(slices.Clone(rule.Values), func(v string) bool { return !isWildcard(v) }), true
 	}
-	tree, err := syntax.Parse(rule.Regex.String(), syntax.Perl)
+	tree, err := syntax.Parse(rule.Regex.String(), syntax.Perl|syntax.DotNL)
 	if err != nil {
 		return nil, false
 	}
@@ -62,8 +62,7 @@ func wildcards(rule *limits.Rule) (globs []string, same bool) {
 	return []string{glob}, same && isWildcard(glob)
 }
 
-// loosen turns all of an expression but its plain text into stars. It overlooks that "." takes no line break, since a
-// header holds none.
+// loosen turns all of an expression but its plain text into stars.
 func loosen(re *syntax.Regexp) (glob string, same bool) {
 	switch re.Op {
 	case syntax.OpConcat, syntax.OpCapture:
@@ -80,7 +79,7 @@ func loosen(re *syntax.Regexp) (glob string, same bool) {
 	case syntax.OpBeginText, syntax.OpEndText, syntax.OpEmptyMatch:
 		return "", true
 	case syntax.OpStar:
-		return "*", re.Sub[0].Op == syntax.OpAnyChar || re.Sub[0].Op == syntax.OpAnyCharNotNL
+		return "*", re.Sub[0].Op == syntax.OpAnyChar
 	default:
 	}
 	return "*", false

@@ -27,6 +27,7 @@ descriptors:
   - {key: path, value: "/a/1/*"}
   - {key: plan, values: [free, "trial-*"], descriptors: [{key: user}]}
   - {key: plan, descriptors: [{key: team}]}
+  - {key: query, regex: "a.*"}
   - {key: "team*"}
   - {key: role, value: admin}
 `).Domain("d")
@@ -50,6 +51,7 @@ descriptors:
 		"path=/b/":             none,
 		"path=x/b":             none,
 		`path="/b\n"`:          none,
+		`query="a\n\xff"`:      "query~a.*",
 		"path=/a/":             "path=/a/*",
 		"path=/a/1/x.css":      "path=/a/*",
 		"path=/a/1/*":          "path=/a/1/*",

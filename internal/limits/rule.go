@@ -40,7 +40,8 @@ type Rule struct {
 	pattern  string // stands in for values in counters' identities, if Shared
 }
 
-// Regex is an RE2 expression that must match a whole value.
+// Regex is an RE2 expression that must match a whole value. Its "." takes a line break too, or a client could slip past
+// ".*" with one in a query parameter.
 type Regex struct {
 	text  string
 	whole *regexp.Regexp
@@ -51,7 +52,7 @@ func CompileRegex(text string) (*Regex, error) {
 	if _, err := regexp.Compile(text); err != nil { // Alone first, or "a)|(b" would escape the anchors.
 		return nil, err
 	}
-	whole, err := regexp.Compile(`^(?:` + text + `)$`)
+	whole, err := regexp.Compile(`^(?s:` + text + `)$`)
 	if err != nil {
 		return nil, err
 	}
