@@ -27,6 +27,9 @@ const (
 	remembered = 50_000
 	// maxRunning bounds the looks in progress. Beyond it, a look is left to the counter's next call.
 	maxRunning = 1024
+	// maxKey is the longest of the reference's keys that is read. Those hold clients' values, and twemproxy hangs up on
+	// one that overflows its buffer, which would pass for an outage.
+	maxKey = 4 << 10
 )
 
 // Redis is the backend that holds both the reference's counts and ours. See [redisbackend.Backend].
@@ -74,6 +77,9 @@ func (b *Backend) Decide(t *limits.Ticket) {
 		}
 		for _, w := range windowsOf(c.Limit.Unit, t.Now) {
 			key := b.options.Prefix + keyOf(t.Call.Domain, t.Call.Descriptors[c.Descriptor].Entries, c.Limit.Rule, w)
+			if len(key) > maxKey {
+				continue
+			}
 			if l := b.lookAt(key, w, c, t.Now); l != nil {
 				pending = append(pending, l)
 			}

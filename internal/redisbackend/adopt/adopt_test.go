@@ -235,6 +235,13 @@ func TestAFailedLookIsRepeatedAndStopsNoCall(t *testing.T) {
 	assert.Equal(t, 42, r.used("user=u1"))
 }
 
+func TestALongValueDoesNotTakeAProxyDown(t *testing.T) {
+	t.Parallel()
+	r := newReplica(t, connect(t, redistest.StartTwemproxy(t).URL))
+	long := "user=" + strings.Repeat("x", 60<<10)
+	assert.Equal(t, []int{1, 2, 1}, []int{r.used(long), r.used(long), r.used("user=u1")})
+}
+
 func TestALostReplyChargesNothingTwice(t *testing.T) {
 	t.Parallel()
 	server := testenv.StartRedis(t)
