@@ -81,7 +81,7 @@ func (s *Settings) meaningSettings() []setting {
 		{"overlay", "", text(&options.Overlay, "FILE"), "Sets algorithms and other keys on rules that cannot carry them, as over xDS"},
 		{"merge-domains", "MERGE_DOMAIN_CONFIG", boolean(&options.MergeDomains), "Let a domain be spread over several files"},
 		{"", "STOP_CACHE_KEY_INCREMENT_WHEN_OVERLIMIT", boolean(&s.raw.chargeAllowed), "The same as `--charge allowed`"},
-		{"", "USE_CALENDAR_MONTH_RATE_LIMIT", boolean(&options.CalendarMonths), "Monthly fixed windows without a `time_zone` follow the calendar in UTC"},
+		{"", "USE_CALENDAR_MONTH_RATE_LIMIT", boolean(&options.CalendarMonths), "The rules' monthly fixed windows without a `time_zone` follow the calendar in UTC. A descriptor's own `limit` does not"},
 	}
 }
 
