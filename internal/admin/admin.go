@@ -47,16 +47,16 @@ func NewHandler(options Options) http.Handler {
 	route("GET /rlconfig", public, s.RuleDump)
 	route("GET /stats", public, http.HandlerFunc(s.stats))
 
-	route("GET /api/v1/status", direct, get(s.status))
-	route("GET /api/v1/rules", direct, get(s.rules))
-	route("POST /api/v1/explain", direct, post(s.explain))
+	route("GET /api/v1/status", direct, withoutBody(s.status))
+	route("GET /api/v1/rules", direct, withoutBody(s.rules))
+	route("POST /api/v1/explain", direct, withBody(s.explain))
 
-	route("GET /api/v1/top", trusted, get(s.top))
-	route("POST /api/v1/inspect", trusted, post(s.inspect))
-	route("POST /api/v1/reset", trusted, post(s.reset))
-	route("GET /api/v1/overrides", trusted, get(s.listOverrides))
-	route("POST /api/v1/overrides", trusted, post(s.setOverride))
-	route("DELETE /api/v1/overrides/{id}", trusted, get(s.removeOverride))
+	route("GET /api/v1/top", trusted, withoutBody(s.top))
+	route("POST /api/v1/inspect", trusted, withBody(s.inspect))
+	route("POST /api/v1/reset", trusted, withBody(s.reset))
+	route("GET /api/v1/overrides", trusted, withoutBody(s.listOverrides))
+	route("POST /api/v1/overrides", trusted, withBody(s.setOverride))
+	route("DELETE /api/v1/overrides/{id}", trusted, withoutBody(s.removeOverride))
 
 	// Not pprof.Cmdline: the arguments may hold Redis's password.
 	route("/debug/pprof/", trusted, http.HandlerFunc(pprof.Index))

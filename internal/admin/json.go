@@ -22,8 +22,8 @@ func fail(status int, format string, args ...any) error {
 	return &Error{Status: status, Message: fmt.Sprintf(format, args...)}
 }
 
-// get makes a handler of a function that answers a request without a body.
-func get[A any](answer func(*http.Request) (A, error)) http.Handler {
+// withoutBody makes a handler of a function that answers a request without a body.
+func withoutBody[A any](answer func(*http.Request) (A, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		a, err := answer(r)
 		if err != nil {
@@ -34,9 +34,9 @@ func get[A any](answer func(*http.Request) (A, error)) http.Handler {
 	})
 }
 
-// post is like get for a request with a JSON body.
-func post[Q, A any](answer func(*http.Request, Q) (A, error)) http.Handler {
-	return http.MaxBytesHandler(get(func(r *http.Request) (a A, err error) {
+// withBody is like withoutBody for a request with a JSON body.
+func withBody[Q, A any](answer func(*http.Request, Q) (A, error)) http.Handler {
+	return http.MaxBytesHandler(withoutBody(func(r *http.Request) (a A, err error) {
 		var question Q
 		decoder := json.NewDecoder(r.Body)
 		decoder.DisallowUnknownFields()

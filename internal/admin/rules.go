@@ -85,14 +85,13 @@ type search struct {
 }
 
 func (s *search) walk(domain string, rules []*limits.Rule) {
-	for _, rule := range rules {
+	for rule := range limits.Walk(rules) {
 		if rule.Exempt {
 			s.consider(listing{domain: domain, rule: rule}, "")
 		}
 		for _, l := range rule.Limits {
 			s.consider(listing{domain: domain, rule: rule, limit: l, series: s.traffic.Limits[fleet.KeyOf(domain, l)]}, l.Name)
 		}
-		s.walk(domain, rule.Children)
 	}
 }
 

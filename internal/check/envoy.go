@@ -156,7 +156,7 @@ func (c *comparison) unreached(domain *limits.Domain) {
 		}
 		shapes = append(shapes, d.Shapes[0].String())
 	}
-	for rule := range explain.Walk(domain.Rules) {
+	for rule := range limits.Walk(domain.Rules) {
 		if explain.Decides(rule) && !c.reached[rule] {
 			c.add(config.Warning, rule.Source, "no action produces %s; Envoy sends %s", rule.Path, explain.List(shapes, "; "))
 		}

@@ -40,7 +40,7 @@ func (r *report) unwrap(file config.File) []config.File {
 	var files []config.File
 	isManifest := false
 	for _, document := range manifest.Documents(file) {
-		if object := document.Map(); object.Get("apiVersion").Given() && object.Get("kind").Given() {
+		if object := document.Map(); config.IsManifest(object) {
 			isManifest, files = true, append(files, ruleFiles(object)...)
 		}
 	}

@@ -22,7 +22,7 @@ func Rules(rules *limits.RuleSet) config.Problems {
 		}
 		r.siblings(d.Rules)
 		var all []*limits.Limit
-		for rule := range explain.Walk(d.Rules) {
+		for rule := range limits.Walk(d.Rules) {
 			r.siblings(rule.Children)
 			r.literalValues(rule)
 			all = append(all, rule.Limits...)

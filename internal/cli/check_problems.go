@@ -3,8 +3,6 @@ package cli
 import (
 	"io"
 
-	"github.com/dustin/go-humanize/english"
-
 	"envoy-rls/internal/config"
 )
 
@@ -31,5 +29,3 @@ func writeProblems(w io.Writer, problems []problem) {
 		printLine(w, "%s", p.text)
 	}
 }
-
-func plural(n int, noun string) string { return english.Plural(n, noun, "") }

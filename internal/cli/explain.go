@@ -78,25 +78,24 @@ func writeExplainedLimit(w io.Writer, l explain.Limit) {
 	}
 	printLine(w, "  limit %s (%s): %s, %s", l.Name, l.Source, l.Rate, l.Algorithm)
 	for _, row := range []struct {
-		shown bool
-		name  string
-		value any
+		shown       bool
+		name, value string
 	}{
 		{l.Waived != "", "not applied", l.Waived},
 		{l.Shadow, "shadow mode", "counts, but never refuses"},
 		{l.Quota, "quota mode", "refuses only if all of the call's quotas do"},
-		{l.Burst > 0, "burst", l.Burst},
+		{l.Burst > 0, "burst", fmt.Sprint(l.Burst)},
 		{l.MaxWait != "", "max wait", l.MaxWait},
 		{l.Cooldown != "", "cooldown", l.Cooldown},
 		{l.TimeZone != "", "time zone", l.TimeZone},
-		{l.Cost != 1, "cost", l.Cost},
+		{l.Cost != 1, "cost", fmt.Sprint(l.Cost)},
 		{len(l.CountedBy) > 0, "counted by", strings.Join(l.CountedBy, ", ")},
 		{len(l.CountedBy) == 0, "counted by", "one counter for all"},
 		{true, "charge", l.Charge},
 		{true, "failure mode", l.FailureMode},
 	} {
 		if row.shown {
-			printLine(w, "    %-13s %s", row.name, fmt.Sprint(row.value))
+			printLine(w, "    %-13s %s", row.name, row.value)
 		}
 	}
 }

@@ -31,11 +31,7 @@ The exit code is 1 if the descriptor matches no rule.`,
 		if err != nil {
 			return apiError(err)
 		}
-		err = c.print(answer, func(w io.Writer) { printInspection(w, answer) })
-		if err == nil && answer.Outcome == limits.Unmatched.String() {
-			return errNegative
-		}
-		return err
+		return c.answer(answer.Outcome != limits.Unmatched.String(), answer, func(w io.Writer) { printInspection(w, answer) })
 	}
 	return cmd
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 )
 
@@ -55,3 +56,5 @@ func printLine(w io.Writer, format string, args ...any) {
 	}
 	fmt.Fprintln(w, line.String())
 }
+
+func plural(n int, noun string) string { return english.Plural(n, noun, "") }

@@ -29,11 +29,7 @@ it shares with other descriptors is cleared for them too. The exit code is 1 if 
 		if err != nil {
 			return apiError(err)
 		}
-		err = c.print(answer, func(w io.Writer) { printReset(w, answer) })
-		if err == nil && len(answer.Counters) == 0 {
-			return errNegative
-		}
-		return err
+		return c.answer(len(answer.Counters) > 0, answer, func(w io.Writer) { printReset(w, answer) })
 	}
 	return cmd
 }

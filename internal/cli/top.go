@@ -5,7 +5,6 @@ import (
 	"io"
 	"time"
 
-	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"envoy-rls/internal/admin"
@@ -55,7 +54,7 @@ func (c *topCommand) run(cmd *cobra.Command, _ []string) error {
 	what, keys := c.choose(all)
 	answer := topAnswer{all.WindowSeconds, all.Replicas, all.Warning, keys[:min(uint(len(keys)), c.rows)]}
 	return c.print(answer, func(w io.Writer) {
-		scope := fmt.Sprintf("in the last %d minutes, on %s", all.WindowSeconds/60, english.Plural(all.Replicas, "replica", ""))
+		scope := fmt.Sprintf("in the last %d minutes, on %s", all.WindowSeconds/60, plural(all.Replicas, "replica"))
 		if len(keys) == 0 {
 			fmt.Fprintf(w, "No %s %s.\n", what, scope)
 			return

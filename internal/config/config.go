@@ -6,7 +6,6 @@ package config
 
 import (
 	"errors"
-	"time"
 
 	"envoy-rls/internal/config/yamlfile"
 	"envoy-rls/internal/limits"
@@ -44,7 +43,6 @@ type Options struct {
 type Result struct {
 	Rules    *limits.RuleSet // nil if any problem is an error
 	Problems Problems        // by file and line
-	Time     time.Time
 }
 
 // Err returns all the errors, one a line, or nil if there are rules.

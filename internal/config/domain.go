@@ -2,7 +2,6 @@ package config
 
 import (
 	"slices"
-	"time"
 
 	"envoy-rls/internal/config/yamlfile"
 	"envoy-rls/internal/limits"
@@ -47,7 +46,7 @@ func (b *builder) parse(files []File) Result {
 }
 
 func (b *builder) result() Result {
-	result := Result{Problems: b.Problems(), Time: time.Now()}
+	result := Result{Problems: b.Problems()}
 	if !b.Failed() {
 		var domains []*limits.Domain
 		for _, d := range b.domains {
@@ -59,7 +58,7 @@ func (b *builder) result() Result {
 }
 
 func (b *builder) addDocument(document yamlfile.Node) {
-	if m := document.Map(); m.Get("apiVersion").Given() && m.Get("kind").Given() {
+	if IsManifest(document.Map()) {
 		document.Errorf("this is a Kubernetes manifest, not a rule file; mount the ConfigMap and give its folder")
 		return
 	}
@@ -75,6 +74,11 @@ func (b *builder) addDocument(document yamlfile.Node) {
 		r.Settings = r.Settings.Or(s.settings)
 	}
 	d.Rules = slices.Concat(d.Rules, rules)
+}
+
+// IsManifest reports whether a document is a Kubernetes object.
+func IsManifest(document *yamlfile.Map) bool {
+	return document.Get("apiVersion").Given() && document.Get("kind").Given()
 }
 
 // domainNamed returns the domain that a document adds to. After an error it is one that no rule set will hold.

@@ -3,9 +3,9 @@ package config
 import (
 	"cmp"
 	"fmt"
-	"strconv"
 	"strings"
 
+	"envoy-rls/internal/desc"
 	"envoy-rls/internal/limits"
 )
 
@@ -14,14 +14,14 @@ import (
 func Dump(rules *limits.RuleSet) string {
 	var out strings.Builder
 	for _, d := range rules.Domains {
-		dumpRules(&out, printable(d.Name), d.Rules)
+		dumpRules(&out, desc.Printable(d.Name), d.Rules)
 	}
 	return out.String()
 }
 
 func dumpRules(out *strings.Builder, parent string, rules []*limits.Rule) {
 	for _, r := range rules {
-		path := parent + "." + printable(dumpedSelector(r))
+		path := parent + "." + desc.Printable(dumpedSelector(r))
 		if r.Exempt {
 			fmt.Fprintf(out, "%s: exempt: true\n", path)
 		}
@@ -55,32 +55,23 @@ func dumpNewKeys(out *strings.Builder, l *limits.Limit) {
 		charge = "" // It is the default, for which there is no word to write.
 	}
 	for _, key := range []struct {
-		name  string
-		value any
-		shown bool
+		name, value string
+		shown       bool
 	}{
-		{"name", printable(l.Name), len(l.Rule.Limits) > 1},
-		{"algorithm", l.Algorithm, l.Algorithm != limits.DefaultAlgorithm || charge != limits.ChargeAlways},
-		{"charge", charge, charge != "" && (l.Algorithm != limits.DefaultAlgorithm || charge != limits.ChargeAlways)},
-		{"unit_multiplier", l.Multiplier, l.Multiplier > 1},
-		{"burst", l.Burst, l.Burst > 0},
-		{"max_wait", l.MaxWait, l.MaxWait > 0},
-		{"cooldown", l.Cooldown, l.Cooldown > 0},
-		{"time_zone", l.Zone, l.Zone != nil},
-		{"cost", l.Cost, l.Cost != 1},
-		{"count_by", printable("[" + strings.Join(l.CountBy, " ") + "]"), l.CountBy != nil},
-		{"failure_mode", l.Rule.Settings.FailureMode, l.Rule.Settings.FailureMode != limits.FailError},
+		{"name", desc.Printable(l.Name), len(l.Rule.Limits) > 1},
+		{"algorithm", l.Algorithm.String(), l.Algorithm != limits.DefaultAlgorithm || charge != limits.ChargeAlways},
+		{"charge", charge.String(), charge != "" && (l.Algorithm != limits.DefaultAlgorithm || charge != limits.ChargeAlways)},
+		{"unit_multiplier", fmt.Sprint(l.Multiplier), l.Multiplier > 1},
+		{"burst", fmt.Sprint(l.Burst), l.Burst > 0},
+		{"max_wait", l.MaxWait.String(), l.MaxWait > 0},
+		{"cooldown", l.Cooldown.String(), l.Cooldown > 0},
+		{"time_zone", l.Zone.String(), l.Zone != nil},
+		{"cost", fmt.Sprint(l.Cost), l.Cost != 1},
+		{"count_by", desc.Printable("[" + strings.Join(l.CountBy, " ") + "]"), l.CountBy != nil},
+		{"failure_mode", l.Rule.Settings.FailureMode.String(), l.Rule.Settings.FailureMode != limits.FailError},
 	} {
 		if key.shown {
-			fmt.Fprintf(out, ", %s: %v", key.name, key.value)
+			fmt.Fprintf(out, ", %s: %s", key.name, key.value)
 		}
 	}
-}
-
-// printable keeps text on its line.
-func printable(text string) string {
-	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
-		return strconv.Quote(text)
-	}
-	return text
 }

@@ -40,8 +40,7 @@ type Reloader struct {
 
 // NewReloader returns a reloader of the file or folder at path or, if that is empty, of the rules given to
 // [Reloader.Push]. report is told of every attempt, one at a time and in order, and must not call the reloader.
-// A result without rules means that the
-// last ones stay in force.
+// A result without rules means that the last ones stay in force.
 func NewReloader(path string, options Options, report func(Result)) *Reloader {
 	return &Reloader{path: path, options: options, report: report}
 }
@@ -136,7 +135,7 @@ func (r *Reloader) noteLosses(result Result) Result {
 		return result
 	}
 	if len(result.Rules.Domains) == 0 && len(r.good.Domains) > 0 {
-		return Result{Time: result.Time, Problems: Problems{{
+		return Result{Problems: Problems{{
 			Source: limits.Source{File: r.path}, Severity: Error,
 			Message: "all rule files are gone; to switch every limit off, leave a file with a domain and no descriptors",
 		}}}

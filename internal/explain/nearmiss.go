@@ -61,7 +61,7 @@ func NearMisses(d *limits.Domain, shape Shape) []Hint {
 	reached := Reach(d, shape)
 	matched := slices.ContainsFunc(reached, Decides)
 	var hints []Hint
-	for rule := range Walk(d.Rules) {
+	for rule := range limits.Walk(d.Rules) {
 		if !Decides(rule) || slices.Contains(reached, rule) {
 			continue
 		}

@@ -1,7 +1,6 @@
 package explain
 
 import (
-	"iter"
 	"slices"
 	"strings"
 
@@ -82,22 +81,6 @@ func Below(d *limits.Domain, parent *limits.Rule) []*limits.Rule {
 		return d.Rules
 	}
 	return parent.Children
-}
-
-// Walk visits rules and all below them, parents first.
-func Walk(rules []*limits.Rule) iter.Seq[*limits.Rule] {
-	return func(yield func(*limits.Rule) bool) {
-		for _, rule := range rules {
-			if !yield(rule) {
-				return
-			}
-			for below := range Walk(rule.Children) {
-				if !yield(below) {
-					return
-				}
-			}
-		}
-	}
 }
 
 // Decides reports whether ending at the rule has an effect.

@@ -7,12 +7,13 @@ import (
 	"time"
 
 	"envoy-rls/internal/limits"
+	"envoy-rls/internal/telemetry/top"
 )
 
 // A [Series] has Steps counts, of one Step each. That is one more than the Window that is shown, since a view ends up to
 // a step before the reports that it is made of, which have by then dropped their oldest.
 const (
-	Window = 5 * time.Minute
+	Window = top.Window
 	Step   = 4 * time.Second
 	Steps  = 76
 )

@@ -3,6 +3,7 @@ package limits
 import (
 	"cmp"
 	"encoding/json"
+	"iter"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -75,6 +76,22 @@ func (r *Rule) Chain() []*Rule {
 	}
 	slices.Reverse(chain)
 	return chain
+}
+
+// Walk visits rules and all below them, parents first.
+func Walk(rules []*Rule) iter.Seq[*Rule] {
+	return func(yield func(*Rule) bool) {
+		for _, rule := range rules {
+			if !yield(rule) {
+				return
+			}
+			for below := range Walk(rule.Children) {
+				if !yield(below) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // Selector shows what the rule matches: "user", "plan=free|trial" or "path~/a/.*". A long list is cut short.

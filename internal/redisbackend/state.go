@@ -4,26 +4,25 @@ import "time"
 
 // State is what the backend knows of Redis. It holds no credentials.
 type State struct {
-	Target   string       `json:"target"`
-	Topology Topology     `json:"topology"`        // as found, which for a target of one address may be any
-	Up       bool         `json:"up"`              // every shard is
-	Error    string       `json:"error,omitempty"` // why no shard is known
-	Shards   []ShardState `json:"shards"`
-	Replicas int          `json:"replicas"`
+	Target   string
+	Topology Topology // as found, which for a target of one address may be any
+	Up       bool     // every shard is
+	Error    string   // why no shard is known
+	Shards   []ShardState
 }
 
 // ShardState is the state of one primary, or of a proxy. With neither Up nor an Error, it is being probed.
 type ShardState struct {
-	Addr           string    `json:"addr"`
-	Up             bool      `json:"up"`
-	Since          time.Time `json:"since"`
-	Error          string    `json:"error,omitempty"`
-	EvictionPolicy string    `json:"eviction_policy,omitempty"` // if it can drop counters
+	Addr           string
+	Up             bool
+	Since          time.Time
+	Error          string
+	EvictionPolicy string // if it can drop counters
 }
 
 // State returns the current state. It does not ask Redis.
 func (b *Backend) State() State {
-	state := State{Target: b.options.Target.String(), Topology: b.options.Target.Topology, Replicas: b.Replicas()}
+	state := State{Target: b.options.Target.String(), Topology: b.options.Target.Topology}
 	l := b.layout.Load()
 	if l == nil {
 		return state

@@ -66,7 +66,7 @@ func (o *StatsOptions) mapping(logger *zap.Logger) refprom.Mapping {
 		if err == nil {
 			return mapping
 		}
-		logger.Error("using the built-in Prometheus names", zap.Error(err))
+		logger.Error("Using the built-in Prometheus names", zap.Error(err))
 	}
 	return refprom.BuiltIn(o.Milliseconds)
 }

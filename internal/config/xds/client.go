@@ -102,7 +102,7 @@ func (c *Client) Run(ctx context.Context) {
 			failures = 0
 		}
 		wait := c.options.Backoff.wait(failures)
-		c.options.Logger.Warn("no stream from the xDS server",
+		c.options.Logger.Warn("No stream from the xDS server",
 			zap.String("server", c.options.Server), zap.Duration("retry_in", wait), zap.Error(err))
 		if !sleep(ctx, wait) {
 			return

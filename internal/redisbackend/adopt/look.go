@@ -52,7 +52,7 @@ type source struct {
 func (b *Backend) run(l *look, from source, into limits.Check) {
 	l.err = b.adopt(l, from, into)
 	if l.err != nil && !errors.Is(l.err, limits.ErrDown) { // The backend reports that itself.
-		b.log.Warn("could not adopt a counter", zap.Error(l.err))
+		b.log.Warn("Could not adopt a counter", zap.Error(l.err))
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -99,6 +99,6 @@ func (b *Backend) charge(c limits.Check, cost float64) {
 	c.Action, c.Role, c.Cost, c.Need, c.Cooldown = limits.Force, limits.Advisory, cost, cost, 0
 	b.options.Redis.Decide(&limits.Ticket{Checks: []*limits.Check{&c}, Now: time.Now()})
 	if c.Err != nil {
-		b.log.Warn("usage that was being adopted may be lost", zap.Float64("amount", cost), zap.Error(c.Err))
+		b.log.Warn("Usage that was being adopted may be lost", zap.Float64("amount", cost), zap.Error(c.Err))
 	}
 }

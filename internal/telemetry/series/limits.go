@@ -13,17 +13,12 @@ func LimitsBy[K comparable](key func(domain string, l *limits.Limit) K) func(*li
 	return func(rules *limits.RuleSet) map[K]int {
 		positions := make(map[K]int, len(rules.Limits))
 		for _, d := range rules.Domains {
-			eachLimit(d.Rules, func(l *limits.Limit) { positions[key(d.Name, l)] = l.Index })
+			for rule := range limits.Walk(d.Rules) {
+				for _, l := range rule.Limits {
+					positions[key(d.Name, l)] = l.Index
+				}
+			}
 		}
 		return positions
-	}
-}
-
-func eachLimit(rules []*limits.Rule, visit func(*limits.Limit)) {
-	for _, r := range rules {
-		for _, l := range r.Limits {
-			visit(l)
-		}
-		eachLimit(r.Children, visit)
 	}
 }

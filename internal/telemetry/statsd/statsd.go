@@ -38,7 +38,7 @@ func Push(ctx context.Context, stats *refstats.Stats, sink Sink, interval time.D
 		err := sink.flush(flushCtx, reader.Read)
 		cancel()
 		if err != nil && warn {
-			logger.Warn("cannot send statistics; trying again at each flush", zap.Error(err))
+			logger.Warn("Cannot send statistics; trying again at each flush", zap.Error(err))
 		}
 		warn = err == nil
 	}

@@ -90,7 +90,7 @@ const lastExportTimeout = 2 * time.Second
 
 // Run exports spans until ctx ends, and then those that are left. Spans that the collector is too slow for are dropped.
 func (t *Tracer) Run(ctx context.Context, logger *zap.Logger) {
-	report := func(err error) { logger.Warn("cannot export spans", zap.Error(err)) }
+	report := func(err error) { logger.Warn("Cannot export spans", zap.Error(err)) }
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(report))
 	exporter, err := otlptrace.New(ctx, t.newClient())
 	if err != nil {
