@@ -2,16 +2,16 @@ package main
 
 import (
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
+	"go.uber.org/zap"
 
+	"envoy-rls/internal/certs"
+	"envoy-rls/internal/limits"
 	"envoy-rls/internal/loadgen"
 )
 
@@ -47,8 +47,8 @@ type options struct {
 	connections int // to each address
 	json, quiet bool
 
-	tls                       bool
-	ca, cert, key, serverName string
+	useTLS bool
+	tls    certs.Options
 }
 
 // run returns the exit code.
@@ -97,11 +97,11 @@ func (o *options) bind(cmd *cobra.Command) {
 	f.Uint32Var(&o.load.Request.Cost, "cost", 1, "hits_addend of each call")
 	f.BoolVar(&o.json, "json", false, "print the report as JSON")
 	f.BoolVarP(&o.quiet, "quiet", "q", false, "print no progress")
-	f.BoolVar(&o.tls, "tls", false, "use TLS; any other --tls flag implies it")
-	f.StringVar(&o.ca, "tls-ca", "", "PEM `file` of the authorities to trust (default: the system's)")
-	f.StringVar(&o.cert, "tls-cert", "", "PEM `file` of a client certificate")
-	f.StringVar(&o.key, "tls-key", "", "PEM `file` of its key")
-	f.StringVar(&o.serverName, "tls-server-name", "", "`name` to expect in the server's certificate (default: its host)")
+	f.BoolVar(&o.useTLS, "tls", false, "use TLS; any other --tls flag implies it")
+	f.StringVar(&o.tls.CA, "tls-ca", "", "PEM `file` of CAs to trust besides the system's")
+	f.StringVar(&o.tls.Cert, "tls-cert", "", "PEM `file` of a client certificate")
+	f.StringVar(&o.tls.Key, "tls-key", "", "PEM `file` of its key")
+	f.StringVar(&o.tls.PeerName, "tls-san", "", "`name` to expect in the server's certificate (default: its host)")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 }
 
@@ -112,42 +112,20 @@ func (o *options) complete(args []string) error {
 	}
 	o.load.Request.Domain = args[0]
 	for _, arg := range args[1:] {
-		descriptor, err := loadgen.ParseDescriptor(arg)
+		descriptor, err := limits.ParseEntries(arg)
 		if err != nil {
 			return err
 		}
 		o.load.Request.Descriptors = append(o.load.Request.Descriptors, descriptor)
 	}
 	o.load.Connections = o.connections * len(o.load.Addrs)
-	if o.tls || o.ca != "" || o.cert != "" || o.serverName != "" {
+	if o.useTLS || o.tls != (certs.Options{}) {
 		var err error
-		if o.load.TLS, err = o.tlsConfig(); err != nil {
+		if o.load.TLS, err = certs.Client(o.tls, zap.NewNop()); err != nil {
 			return err
 		}
 	}
 	return o.load.Validate()
-}
-
-func (o *options) tlsConfig() (*tls.Config, error) {
-	config := &tls.Config{ServerName: o.serverName}
-	if o.ca != "" {
-		pem, err := os.ReadFile(o.ca)
-		if err != nil {
-			return nil, fmt.Errorf("--tls-ca: %w", err)
-		}
-		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("--tls-ca: %s holds no PEM certificate", o.ca)
-		}
-	}
-	if o.cert != "" {
-		pair, err := tls.LoadX509KeyPair(o.cert, o.key)
-		if err != nil {
-			return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	return config, nil
 }
 
 func (o *options) bench(ctx context.Context, stdout, stderr io.Writer) error {

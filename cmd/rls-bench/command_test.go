@@ -96,7 +96,7 @@ func TestUnreachableServer(t *testing.T) {
 func TestMisuse(t *testing.T) {
 	for args, want := range map[string]string{
 		"shop":                           "at least one descriptor",
-		"shop user":                      `"user" is not key=value`,
+		"shop user":                      "want key=value",
 		"--keys 9 shop user=a":           "{n}",
 		"--rate -1 shop user=a":          "rate must be",
 		"--duration 5 shop user=a":       "missing unit",

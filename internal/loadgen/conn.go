@@ -3,12 +3,14 @@ package loadgen
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"math"
 	"net"
+	"net/url"
 	"os"
 	"strings"
 	"time"
@@ -77,7 +79,7 @@ type conn struct {
 	unacknowledged   uint32 // DATA bytes received since the last WINDOW_UPDATE
 }
 
-func dial(ctx context.Context, addr string, tlsConfig *tls.Config, timeout time.Duration, o owner) (*conn, error) {
+func dial(ctx context.Context, addr string, tlsFor func(host string) *tls.Config, timeout time.Duration, o owner) (*conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	network, target, authority, scheme := "tcp", addr, addr, "http"
@@ -85,8 +87,8 @@ func dial(ctx context.Context, addr string, tlsConfig *tls.Config, timeout time.
 		network, target, authority = "unix", path, "localhost"
 	}
 	connect := new(net.Dialer).DialContext
-	if tlsConfig != nil {
-		dialer := tls.Dialer{Config: tlsConfig.Clone()}
+	if tlsFor != nil {
+		dialer := tls.Dialer{Config: tlsFor(cmp.Or((&url.URL{Host: authority}).Hostname(), "localhost"))}
 		dialer.Config.NextProtos = []string{http2.NextProtoTLS}
 		connect, scheme = dialer.DialContext, "https"
 	}

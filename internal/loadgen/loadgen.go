@@ -19,8 +19,8 @@ const maxRate = 1e8
 
 // Config describes one run. At least one of Duration and Calls must be set; the first one reached ends the run.
 type Config struct {
-	Addrs   []string    // host:port, or unix:PATH
-	TLS     *tls.Config // nil for plain text
+	Addrs   []string                      // host:port, or unix:PATH
+	TLS     func(host string) *tls.Config // nil for plain text
 	Request Request
 
 	Connections int           // in all, dealt out to Addrs in turn

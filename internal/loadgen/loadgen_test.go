@@ -62,7 +62,7 @@ func serve(t testing.TB, h handler, options ...grpc.ServerOption) string {
 func config(calls int64, addrs ...string) Config {
 	return Config{
 		Addrs: addrs, Connections: len(addrs), InFlight: 8, Timeout: time.Minute, Calls: calls,
-		Request: Request{Domain: "shop", Descriptors: []Descriptor{{{"user", "u" + KeyNumber}}}},
+		Request: Request{Domain: "shop", Descriptors: []Descriptor{{{Key: "user", Value: "u" + KeyNumber}}}},
 	}
 }
 
@@ -100,7 +100,7 @@ func TestEachKeyGetsAnEqualShareAndEachServerSome(t *testing.T) {
 	cfg := config(0, serve(t, record(0)), serve(t, record(1)))
 	cfg.Rate, cfg.Duration = 2400, 250*time.Millisecond
 	cfg.Request.Keys, cfg.Request.FirstKey, cfg.Request.Cost = 120, 7, 3
-	cfg.Request.Descriptors = append(cfg.Request.Descriptors, Descriptor{{"plan", "01"}, {"id", "{n}{n}-1"}})
+	cfg.Request.Descriptors = append(cfg.Request.Descriptors, Descriptor{{Key: "plan", Value: "01"}, {Key: "id", Value: "{n}{n}-1"}})
 	assert.EqualValues(t, 600, mustRun(t, cfg).Admitted)
 
 	want := map[string]int{}
@@ -152,7 +152,7 @@ func TestBudgetIsThatOfTheTightestLimit(t *testing.T) {
 	cfg := config(20, serve(t, func(context.Context, *request) (*answer, error) {
 		return &answer{Statuses: []*rlsv3.RateLimitResponse_DescriptorStatus{perHours(10, 1), perHours(60, 2), {}}}, nil
 	}))
-	cfg.Request.Descriptors = append(cfg.Request.Descriptors, Descriptor{{"all", "x"}}, Descriptor{{"other", "x"}})
+	cfg.Request.Descriptors = append(cfg.Request.Descriptors, Descriptor{{Key: "all", Value: "x"}}, Descriptor{{Key: "other", Value: "x"}})
 	cfg.Request.Cost = 2
 
 	cfg.Request.Keys = 4
@@ -166,7 +166,7 @@ func TestMoreDataThanEitherWindowHolds(t *testing.T) {
 	cfg := config(400, serve(t, func(context.Context, *request) (*answer, error) { return big, nil },
 		grpc.StaticConnWindowSize(initialWindow)))
 	cfg.InFlight = 64
-	cfg.Request.Descriptors = []Descriptor{{{"token", strings.Repeat("x", 15_000)}}}
+	cfg.Request.Descriptors = []Descriptor{{{Key: "token", Value: strings.Repeat("x", 15_000)}}}
 	requireAllAdmitted(t, cfg)
 }
 
@@ -277,7 +277,7 @@ func TestTLS(t *testing.T) {
 	_, err := Run(t.Context(), cfg)
 	require.ErrorContains(t, err, "does not answer as gRPC over http")
 
-	cfg.TLS, cfg.Rate = &tls.Config{RootCAs: roots}, 1000
+	cfg.TLS, cfg.Rate = func(host string) *tls.Config { return &tls.Config{ServerName: host, RootCAs: roots} }, 1000
 	requireAllAdmitted(t, cfg)
 
 	cfg.Addrs = []string{web.Listener.Addr().String()}
@@ -306,7 +306,7 @@ func TestInvalidConfigs(t *testing.T) {
 		"no descriptor":     func(c *Config) { c.Request.Descriptors = nil },
 		"UTF-8":             func(c *Config) { c.Request.Domain = "\xff" },
 		"the most is 16384": func(c *Config) { c.Request.Domain = strings.Repeat("x", maxFrameSize) },
-		"{n} in a value":    func(c *Config) { c.Request.Keys, c.Request.Descriptors = 2, []Descriptor{{{"a", "b"}}} },
+		"{n} in a value":    func(c *Config) { c.Request.Keys, c.Request.Descriptors = 2, []Descriptor{{{Key: "a", Value: "b"}}} },
 	} {
 		cfg := config(1, "unused")
 		spoil(&cfg)

@@ -11,6 +11,8 @@ import (
 	commonv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
 	rlsv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"google.golang.org/protobuf/proto"
+
+	"envoy-rls/internal/limits"
 )
 
 // KeyNumber stands, in an entry's value, for the number of the call's key.
@@ -19,27 +21,11 @@ const KeyNumber = "{n}"
 // grpcPrefixLen is the length of what gRPC puts before a message: a compression flag and a 32-bit size.
 const grpcPrefixLen = 5
 
-// Entry is one key and value of a descriptor.
-type Entry struct{ Key, Value string }
-
 // Descriptor is a list of entries, as Envoy sends it.
-type Descriptor []Entry
-
-// ParseDescriptor reads key=value[,key=value...].
-func ParseDescriptor(s string) (Descriptor, error) {
-	var d Descriptor
-	for pair := range strings.SplitSeq(s, ",") {
-		key, value, ok := strings.Cut(pair, "=")
-		if !ok || key == "" {
-			return nil, fmt.Errorf("descriptor %q: %q is not key=value", s, pair)
-		}
-		d = append(d, Entry{key, value})
-	}
-	return d, nil
-}
+type Descriptor []limits.Entry
 
 func (d Descriptor) varies() bool {
-	return slices.ContainsFunc(d, func(e Entry) bool { return strings.Contains(e.Value, KeyNumber) })
+	return slices.ContainsFunc(d, func(e limits.Entry) bool { return strings.Contains(e.Value, KeyNumber) })
 }
 
 // Request is the call that a run repeats.
