@@ -61,7 +61,9 @@ func workloads() []workload {
 		like(baseline, "One descriptor, 100,000 keys", all, func(*workload) {}),
 		like("keys", "Ten times the keys", nil, func(w *workload) { w.variant, w.keys = true, 10*w.keys }),
 		like("rules", "Ten times the rules", nil, func(w *workload) { w.variant, w.rules = true, 10*w.rules }),
-		like("connections", "Ten times the connections", nil, func(w *workload) { w.variant, w.connections = true, 10*w.connections }),
+		like("connections", "Ten times the connections", []string{empty}, func(w *workload) {
+			w.variant, w.connections = true, 10*w.connections
+		}),
 		like("three", "Three descriptors, 100,000 keys each", asShipped, func(w *workload) { w.descriptors = 3 }),
 		like("hot", "One hot key, three replicas", asShipped, func(w *workload) {
 			w.mode, w.keys, w.amount, w.unit, w.replicas = counted, 1, hotAmount, "year", 3

@@ -8,7 +8,9 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"time"
 
+	"envoy-rls/internal/redisbackend/script"
 	"envoy-rls/internal/testenv"
 )
 
@@ -42,6 +44,7 @@ func play(tb testenv.TB, out io.Writer, options testenv.StackOptions) {
 	d.send("an address has 5 logins a minute", 7, "/login")
 
 	d.stack.Redis.Kill()
+	time.Sleep(script.RefusalLife) // Until then the replicas may repeat its last refusals.
 	d.say("\nRedis is stopped.")
 	d.send("the API fails open, even for alice", 5, "/", "x-user-id", "alice")
 	d.send("the login fails closed", 5, "/login")

@@ -10,8 +10,10 @@ import (
 	"envoy-rls/internal/limits"
 )
 
+// RefusalLife is the longest that a refusal is repeated without asking Redis.
+const RefusalLife = 100 * time.Millisecond
+
 const (
-	refusalLife  = 100 * time.Millisecond
 	refusalSlots = 4096
 	longestLog   = 1024 // entries; with refusalSlots, this bounds the memory
 )
@@ -64,7 +66,7 @@ func (r *Refusals) Answer(checks []*limits.Check, now time.Time) bool {
 	for _, c := range checks {
 		e := r.entry(c.Counter)
 		age := now.Sub(e.sent)
-		if e.counter != c.Counter || age >= refusalLife || c.Action != limits.Take && c.Action != limits.Test {
+		if e.counter != c.Counter || age >= RefusalLife || c.Action != limits.Take && c.Action != limits.Test {
 			return false
 		}
 		redisTime, doubt = max(redisTime, e.redisTime+float64(max(age, 0).Microseconds())), max(doubt, e.roundTrip)
@@ -123,7 +125,7 @@ func (r *Refusals) Learn(b *Batch, sent time.Time) {
 			}
 		}
 		if refused {
-			r.extend(sent.Add(refusalLife))
+			r.extend(sent.Add(RefusalLife))
 		}
 	}
 }
