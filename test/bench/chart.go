@@ -4,6 +4,7 @@ import (
 	"bytes"
 	_ "embed"
 	"html/template"
+	"math"
 
 	"github.com/dustin/go-humanize"
 )
@@ -50,7 +51,7 @@ func chart(all results, hardware string) ([]byte, error) {
 		y += barPitch / 2
 		for _, r := range rs {
 			bar := chartBar{
-				Label: r.contender.String(), Value: humanize.Comma(int64(throughput(r))), Color: colors[r.contender.kind],
+				Label: r.contender.String(), Value: humanize.Comma(int64(math.Round(throughput(r)))), Color: colors[r.contender.kind],
 				Y: y, Width: int(longestBar * throughput(r) / longest),
 			}
 			if !r.sound() {
