@@ -79,21 +79,28 @@ func (s *Server) awaitSync() {
 // AwaitPromotion waits until the server is a primary.
 func (s *Server) AwaitPromotion() {
 	s.tb.Helper()
-	s.Await("a replica's promotion", func() bool { return s.Info("role") == "master" })
+	s.Await("a replica's promotion", func() bool {
+		// A poll may fail: Sentinel closes every client's connection as it promotes.
+		return strings.Contains(text(try(s.Addr, "info", "replication")), "\nrole:master")
+	})
 }
 
-// do uses a connection of its own, so that it outlives no server and a restart does not trouble it.
 func do(tb testenv.TB, addr string, args ...any) *redis.Cmd {
 	tb.Helper()
-	client := redis.NewClient(&redis.Options{
-		Addr: addr, Protocol: 2, DisableIdentity: true, MaxRetries: -1, ReadTimeout: time.Minute, PipelinePoolSize: -1,
-	})
-	defer client.Close()
-	cmd := client.Do(context.Background(), args...)
+	cmd := try(addr, args...)
 	if err := cmd.Err(); err != nil {
 		tb.Fatalf("%v on %s: %v", args, addr, err)
 	}
 	return cmd
+}
+
+// try uses a connection of its own, so that it outlives no server and a restart does not trouble it.
+func try(addr string, args ...any) *redis.Cmd {
+	client := redis.NewClient(&redis.Options{
+		Addr: addr, Protocol: 2, DisableIdentity: true, MaxRetries: -1, ReadTimeout: time.Minute, PipelinePoolSize: -1,
+	})
+	defer client.Close()
+	return client.Do(context.Background(), args...)
 }
 
 func text(cmd *redis.Cmd) string {
