@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"go.uber.org/zap"
 
 	"envoy-rls/internal/certs"
 	"envoy-rls/internal/limits"
@@ -46,9 +45,7 @@ type options struct {
 	load        loadgen.Config
 	connections int // to each address
 	json, quiet bool
-
-	useTLS bool
-	tls    certs.Options
+	tls         certs.ClientFlags
 }
 
 // run returns the exit code.
@@ -97,11 +94,7 @@ func (o *options) bind(cmd *cobra.Command) {
 	f.Uint32Var(&o.load.Request.Cost, "cost", 1, "hits_addend of each call")
 	f.BoolVar(&o.json, "json", false, "print the report as JSON")
 	f.BoolVarP(&o.quiet, "quiet", "q", false, "print no progress")
-	f.BoolVar(&o.useTLS, "tls", false, "use TLS; any other --tls flag implies it")
-	f.StringVar(&o.tls.CA, "tls-ca", "", "PEM `file` of CAs to trust besides the system's")
-	f.StringVar(&o.tls.Cert, "tls-cert", "", "PEM `file` of a client certificate")
-	f.StringVar(&o.tls.Key, "tls-key", "", "PEM `file` of its key")
-	f.StringVar(&o.tls.PeerName, "tls-san", "", "`name` to expect in the server's certificate (default: its host)")
+	o.tls.Bind(f)
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 }
 
@@ -119,11 +112,9 @@ func (o *options) complete(args []string) error {
 		o.load.Request.Descriptors = append(o.load.Request.Descriptors, descriptor)
 	}
 	o.load.Connections = o.connections * len(o.load.Addrs)
-	if o.useTLS || o.tls != (certs.Options{}) {
-		var err error
-		if o.load.TLS, err = certs.Client(o.tls, zap.NewNop()); err != nil {
-			return err
-		}
+	var err error
+	if o.load.TLS, err = o.tls.Client(); err != nil {
+		return err
 	}
 	return o.load.Validate()
 }

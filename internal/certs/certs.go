@@ -3,12 +3,15 @@
 package certs
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/url"
+	"path"
 	"slices"
+	"strings"
 
 	"go.uber.org/zap"
 )
@@ -80,6 +83,14 @@ func Client(o Options, log *zap.Logger) (func(host string) *tls.Config, error) {
 			},
 		}
 	}, nil
+}
+
+// HostOf reads a gRPC target such as host:port or dns:///host:port. As to gRPC, a socket or a bare port is localhost.
+func HostOf(target string) string {
+	if strings.HasPrefix(target, "unix:") {
+		return "localhost"
+	}
+	return cmp.Or((&url.URL{Host: path.Base(target)}).Hostname(), "localhost")
 }
 
 func systemRoots() *x509.CertPool {

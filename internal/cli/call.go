@@ -11,7 +11,6 @@ import (
 	commonv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
 	rlsv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"github.com/spf13/cobra"
-	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
@@ -28,8 +27,7 @@ type callFlags struct {
 	timeout time.Duration
 	cost    *wrapperspb.UInt64Value // nil if not given
 	refund  bool
-	useTLS  bool
-	tls     certs.Options
+	tls     certs.ClientFlags
 }
 
 func newCallCommand() *cobra.Command {
@@ -49,11 +47,7 @@ DESC is key=value[,key=value...]. The exit code is 0 if the call is allowed, and
 	flags.DurationVar(&f.timeout, "timeout", 5*time.Second, "the call's deadline")
 	cost := flags.Uint64("cost", 1, "each descriptor's own hits_addend")
 	flags.BoolVar(&f.refund, "refund", false, "give the cost back")
-	flags.BoolVar(&f.useTLS, "tls", false, "connect with TLS, as any --tls-* flag does")
-	flags.StringVar(&f.tls.CA, "tls-ca", "", "a `file` of CAs to trust besides the system's")
-	flags.StringVar(&f.tls.Cert, "tls-cert", "", "a client certificate's `file`")
-	flags.StringVar(&f.tls.Key, "tls-key", "", "the `file` of its key")
-	flags.StringVar(&f.tls.PeerName, "tls-san", "", "the `name` in the service's certificate, if not its host")
+	f.tls.Bind(flags)
 	out := newPrinter(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		descriptors, err := parseDescriptors(args[1:])
@@ -90,13 +84,13 @@ func (f *callFlags) request(domain string, descriptors []limits.Descriptor) *rls
 }
 
 func (f *callFlags) send(ctx context.Context, request *rlsv3.RateLimitRequest) (*rlsv3.RateLimitResponse, error) {
+	configFor, err := f.tls.Client()
+	if err != nil {
+		return nil, usageError{err}
+	}
 	transport := insecure.NewCredentials()
-	if f.useTLS || f.tls != (certs.Options{}) {
-		configFor, err := certs.Client(f.tls, zap.NewNop())
-		if err != nil {
-			return nil, usageError{err}
-		}
-		transport = credentials.NewTLS(configFor(hostOf(f.addr)))
+	if configFor != nil {
+		transport = credentials.NewTLS(configFor(certs.HostOf(f.addr)))
 	}
 	conn, err := grpc.NewClient(f.addr, grpc.WithTransportCredentials(transport), grpc.WithDisableServiceConfig())
 	if err != nil {

@@ -23,13 +23,9 @@ The exit code is 1 if the descriptor matches no rule.`,
 	}
 	c := newOnCall(cmd, p).withTarget()
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		target, err := c.target(args)
+		answer, err := c.counters(admin.Client.Inspect, args)
 		if err != nil {
 			return err
-		}
-		answer, err := c.client().Inspect(cmd.Context(), target)
-		if err != nil {
-			return apiError(err)
 		}
 		return c.answer(answer.Outcome != limits.Unmatched.String(), answer, func(w io.Writer) { printInspection(w, answer) })
 	}

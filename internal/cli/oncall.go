@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -51,6 +52,18 @@ func (o *onCall) target(args []string) (admin.Target, error) {
 	}
 	t.Descriptor = limits.FormatEntries(call.Descriptors[0].Entries)
 	return t, nil
+}
+
+// counters has the admin port act on the counters of DOMAIN DESC.
+func (o *onCall) counters(
+	act func(admin.Client, context.Context, admin.Target) (admin.Inspection, error), args []string,
+) (admin.Inspection, error) {
+	target, err := o.target(args)
+	if err != nil {
+		return admin.Inspection{}, err
+	}
+	answer, err := act(o.client(), o.cmd.Context(), target)
+	return answer, apiError(err)
 }
 
 func (o *onCall) warn(warning string) {

@@ -21,13 +21,9 @@ it shares with other descriptors is cleared for them too. The exit code is 1 if 
 	}
 	c := newOnCall(cmd, p).withTarget()
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		target, err := c.target(args)
+		answer, err := c.counters(admin.Client.Reset, args)
 		if err != nil {
 			return err
-		}
-		answer, err := c.client().Reset(cmd.Context(), target)
-		if err != nil {
-			return apiError(err)
 		}
 		return c.answer(len(answer.Counters) > 0, answer, func(w io.Writer) { printReset(w, answer) })
 	}

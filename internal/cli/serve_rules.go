@@ -1,17 +1,12 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
-	"net/url"
-	"path"
-	"strings"
 
 	"go.uber.org/zap"
 	"google.golang.org/grpc/credentials"
 
 	"envoy-rls/internal/certs"
-	"envoy-rls/internal/cli/settings"
 	"envoy-rls/internal/config"
 	"envoy-rls/internal/config/xds"
 )
@@ -37,7 +32,7 @@ func (s *server) wireXDS() error {
 		if err != nil {
 			return fmt.Errorf("TLS for xDS: %w", err)
 		}
-		options.Credentials = credentials.NewTLS(configFor(hostOf(options.Server)))
+		options.Credentials = credentials.NewTLS(configFor(certs.HostOf(options.Server)))
 	}
 	client, err := xds.New(options, s.reloader)
 	if err != nil {
@@ -46,14 +41,6 @@ func (s *server) wireXDS() error {
 	s.log.Info("Rules come over xDS", zap.String("server", options.Server), zap.String("node", options.NodeID))
 	s.background = append(s.background, client.Run)
 	return nil
-}
-
-// hostOf reads a gRPC target such as host:port or dns:///host:port. As to gRPC, a socket or a bare port is localhost.
-func hostOf(target string) string {
-	if strings.HasPrefix(target, settings.UnixPrefix) {
-		return "localhost"
-	}
-	return cmp.Or((&url.URL{Host: path.Base(target)}).Hostname(), "localhost")
 }
 
 // applyRules puts the result of a load in force, if it has rules, and reports it.
@@ -68,6 +55,7 @@ func (s *server) applyRules(result config.Result) {
 	} else if s.hasRules.Load() || s.settings.Life.StartWithoutRules || s.settings.Rules.Path == "" { // Otherwise the start fails with them.
 		s.log.Error("The new rules have errors and are not in force", zap.Stringers("problems", result.Problems.Errors()))
 	}
-	s.telemetry.Reloaded(result.Err())
-	s.loads.Record(result.Rules, result.Err())
+	err := result.Err()
+	s.telemetry.Reloaded(err)
+	s.loads.Record(result.Rules, err)
 }

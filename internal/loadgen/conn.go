@@ -3,14 +3,12 @@ package loadgen
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"math"
 	"net"
-	"net/url"
 	"os"
 	"strings"
 	"time"
@@ -18,6 +16,8 @@ import (
 	rlsv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
+
+	"envoy-rls/internal/certs"
 )
 
 // HTTP/2's constants and initial values (RFC 9113).
@@ -88,7 +88,7 @@ func dial(ctx context.Context, addr string, tlsFor func(host string) *tls.Config
 	}
 	connect := new(net.Dialer).DialContext
 	if tlsFor != nil {
-		dialer := tls.Dialer{Config: tlsFor(cmp.Or((&url.URL{Host: authority}).Hostname(), "localhost"))}
+		dialer := tls.Dialer{Config: tlsFor(certs.HostOf(addr))}
 		dialer.Config.NextProtos = []string{http2.NextProtoTLS}
 		connect, scheme = dialer.DialContext, "https"
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"envoy-rls/internal/limits"
 )
@@ -36,31 +37,32 @@ var latencyBuckets = []float64{.00005, .0001, .00025, .0005, .001, .0025, .005, 
 
 // New registers the metrics, but for [Redis]'s.
 func New(registry prometheus.Registerer, options Options) *Metrics {
+	with := promauto.With(registry)
 	m := &Metrics{
 		domains: newDomainCollector(options.Rules),
 		limits:  newLimitCollector(options.Rules, options.NearLimitRatio),
 		reloads: newReloads(registry, options.Rules),
-		duration: prometheus.NewHistogram(prometheus.HistogramOpts{
+		duration: with.NewHistogram(prometheus.HistogramOpts{
 			Name:    "envoy_rls_call_duration_seconds",
 			Help:    "Time to decide a call. A leaky bucket's hold is not part of it.",
 			Buckets: latencyBuckets,
 		}),
-		unknownDomains: prometheus.NewCounter(prometheus.CounterOpts{
+		unknownDomains: with.NewCounter(prometheus.CounterOpts{
 			Name: "envoy_rls_unknown_domain_calls_total",
 			Help: "Calls for a domain that has no rules. They pass.",
 		}),
-		rejected: prometheus.NewCounterVec(prometheus.CounterOpts{
+		rejected: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "envoy_rls_rejected_calls_total",
 			Help: "Calls on which no rule was tried, by reason: malformed, too_large, no_domain, no_descriptors, no_rules, panic.",
 		}, []string{"reason"}),
 	}
-	build := prometheus.NewGauge(prometheus.GaugeOpts{
+	build := with.NewGauge(prometheus.GaugeOpts{
 		Name:        "envoy_rls_build_info",
 		Help:        "Always 1; the labels give the build.",
 		ConstLabels: prometheus.Labels{"version": options.Version, "go_version": runtime.Version()},
 	})
 	build.Set(1)
-	registry.MustRegister(m.domains, m.limits, m.duration, m.unknownDomains, m.rejected, build)
+	registry.MustRegister(m.domains, m.limits)
 	return m
 }
 

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 )
 
 // Redis counts what the Redis backend does, as its observer. It is safe for concurrent use.
@@ -16,30 +17,31 @@ type Redis struct {
 
 // NewRedis registers the metrics of Redis. Each kind of error starts at 0, so that its first shows as an increase.
 func NewRedis(registry prometheus.Registerer, errorKinds []string) *Redis {
+	with := promauto.With(registry)
 	r := &Redis{
-		roundTrips: prometheus.NewHistogram(prometheus.HistogramOpts{
+		roundTrips: with.NewHistogram(prometheus.HistogramOpts{
 			Name:    "envoy_rls_redis_round_trip_seconds",
 			Help:    "Time for Redis to answer a batch.",
 			Buckets: latencyBuckets,
 		}),
-		batchSizes: prometheus.NewHistogram(prometheus.HistogramOpts{
+		batchSizes: with.NewHistogram(prometheus.HistogramOpts{
 			Name:    "envoy_rls_redis_batch_size",
 			Help:    "Limits decided in one round trip to Redis.",
 			Buckets: prometheus.ExponentialBuckets(1, 2, 10),
 		}),
-		errors: prometheus.NewCounterVec(prometheus.CounterOpts{
+		errors: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "envoy_rls_redis_errors_total",
 			Help: "Batches, commands and probes that failed, by kind of error.",
 		}, []string{"kind"}),
-		shards: prometheus.NewGaugeVec(prometheus.GaugeOpts{
+		shards: with.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "envoy_rls_redis_shards",
 			Help: "Redis primaries that are up and down, as this replica sees them.",
 		}, []string{"state"}),
-		eviction: prometheus.NewGauge(prometheus.GaugeOpts{
+		eviction: with.NewGauge(prometheus.GaugeOpts{
 			Name: "envoy_rls_redis_eviction_possible",
 			Help: "1 if a primary's maxmemory-policy can drop counters.",
 		}),
-		replicas: prometheus.NewGauge(prometheus.GaugeOpts{
+		replicas: with.NewGauge(prometheus.GaugeOpts{
 			Name: "envoy_rls_replicas",
 			Help: "Replicas that share Redis, which is what the local failure mode divides limits by.",
 		}),
@@ -48,7 +50,6 @@ func NewRedis(registry prometheus.Registerer, errorKinds []string) *Redis {
 		r.errors.WithLabelValues(kind)
 	}
 	r.Shards(0, 0)
-	registry.MustRegister(r.roundTrips, r.batchSizes, r.errors, r.shards, r.eviction, r.replicas)
 	return r
 }
 
