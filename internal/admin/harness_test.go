@@ -15,7 +15,7 @@ import (
 
 	"envoy-rls/internal/bulletin"
 	"envoy-rls/internal/bulletin/bulletintest"
-	"envoy-rls/internal/config"
+	"envoy-rls/internal/config/configtest"
 	"envoy-rls/internal/fleet"
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/membackend"
@@ -45,13 +45,11 @@ type port struct {
 }
 
 func newPort(t *testing.T, rules string, options Options) *port {
-	loaded := config.Parse([]config.File{{Name: "rules.yaml", Data: []byte(rules)}}, config.Options{})
-	require.NoError(t, loaded.Err())
 	core, logs := observer.New(zap.InfoLevel)
 	p := &port{Options: options, t: t, link: &bulletintest.Link{Board: bulletin.NewMemory()}, logs: logs}
 	p.Log = zap.New(core)
 	p.Limiter = limits.NewLimiter(limits.Options{Backend: membackend.New(1000)})
-	p.Limiter.SetRules(loaded.Rules)
+	p.Limiter.SetRules(configtest.Rules(t, "rules.yaml", rules))
 	p.Overrides = override.NewStore(p.link, p.Limiter, p.Log)
 	p.Fleet = fleet.New(fleet.Options{
 		Board: bulletin.NewMemory(), Top: top.New(p.HideValues), Replica: func() fleet.Replica { return fleet.Replica{Name: "a"} },

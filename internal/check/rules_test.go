@@ -5,9 +5,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
-	"envoy-rls/internal/config"
+	"envoy-rls/internal/config/configtest"
 	"envoy-rls/internal/limits"
 )
 
@@ -21,9 +20,7 @@ func parse(t *testing.T, descriptors ...string) *limits.RuleSet {
 	}
 	text = strings.ReplaceAll(text, "LIMIT", "rate_limit: {RATE}")
 	text = strings.ReplaceAll(text, "RATE", "requests_per_unit: 5, unit: second")
-	result := config.Parse([]config.File{{Name: "r", Data: []byte(text)}}, config.Options{})
-	require.NoError(t, result.Err())
-	return result.Rules
+	return configtest.Rules(t, "r", text)
 }
 
 func TestWarnings(t *testing.T) {

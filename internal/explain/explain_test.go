@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"envoy-rls/internal/config"
+	"envoy-rls/internal/config/configtest"
 	"envoy-rls/internal/limits"
 )
 
@@ -48,9 +48,7 @@ descriptors:
 
 func rules(t *testing.T) *limits.RuleSet {
 	t.Helper()
-	result := config.Parse([]config.File{{Name: "r", Data: []byte(shop)}}, config.Options{})
-	require.NoError(t, result.Err())
-	return result.Rules
+	return configtest.Rules(t, "r", shop)
 }
 
 func explain(t *testing.T, domain string, texts ...string) Explanation {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"envoy-rls/internal/config"
+	"envoy-rls/internal/config/configtest"
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/membackend"
 )
@@ -16,9 +16,7 @@ var start = time.Date(2040, time.January, 1, 0, 0, 0, 0, time.UTC)
 // rulesOf reads the rules of the domain "d".
 func rulesOf(t *testing.T, text string) *limits.RuleSet {
 	t.Helper()
-	result := config.Parse([]config.File{{Name: "rules.yaml", Data: []byte("domain: d\n" + text)}}, config.Options{})
-	require.NoError(t, result.Err())
-	return result.Rules
+	return configtest.Rules(t, "rules.yaml", "domain: d\n"+text)
 }
 
 func entriesOf(t *testing.T, text string) []limits.Entry {

@@ -13,12 +13,12 @@ import (
 	"go.uber.org/goleak"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/protobuf/proto"
 
-	"envoy-rls/internal/config"
+	"envoy-rls/internal/config/configtest"
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/membackend"
+	"envoy-rls/internal/testenv"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -47,10 +47,8 @@ func newFixture(tb testing.TB, rules string) *fixture {
 }
 
 func newFixtureWith(tb testing.TB, rules string, options limits.Options) *fixture {
-	result := config.Parse([]config.File{{Name: "rules.yaml", Data: []byte("domain: shop\n" + rules)}}, config.Options{})
-	require.NoError(tb, result.Err())
 	limiter := limits.NewLimiter(options)
-	limiter.SetRules(result.Rules)
+	limiter.SetRules(configtest.Rules(tb, "rules.yaml", "domain: shop\n"+rules))
 	f := &fixture{tb: tb}
 	f.Service = NewService(Options{
 		Limiter: limiter, HasRules: func() bool { return true }, Logger: zap.NewNop(), Shadow: options.Shadow,
@@ -93,10 +91,7 @@ func (f *fixture) dial(health *Health) *grpc.ClientConn {
 	server := NewServer(f.Service, health)
 	go func() { _ = server.Serve(listener) }()
 	f.tb.Cleanup(server.Stop)
-	conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
-	require.NoError(f.tb, err)
-	f.tb.Cleanup(func() { _ = conn.Close() })
-	return conn
+	return testenv.Dial(f.tb, listener.Addr().String())
 }
 
 type inMemory []byte

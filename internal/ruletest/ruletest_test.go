@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"envoy-rls/internal/config"
+	"envoy-rls/internal/config/configtest"
 	"envoy-rls/internal/limits"
 )
 
@@ -22,9 +23,7 @@ descriptors:
 
 func ruleSet(t testing.TB) *limits.RuleSet {
 	t.Helper()
-	loaded := config.Parse([]config.File{{Name: "r", Data: []byte(rules)}}, config.Options{})
-	require.NoError(t, loaded.Err())
-	return loaded.Rules
+	return configtest.Rules(t, "r", rules)
 }
 
 // text is a file of one test, with these further fields, and its steps from t:5 on.

@@ -18,7 +18,7 @@ import (
 	"go.uber.org/goleak"
 	"go.uber.org/zap"
 
-	"envoy-rls/internal/config"
+	"envoy-rls/internal/config/configtest"
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/membackend"
 	"envoy-rls/internal/telemetry/refstats"
@@ -61,9 +61,7 @@ func newShop(t *testing.T, stats StatsOptions) *shop {
 
 func (s *shop) load(rules string) {
 	s.t.Helper()
-	result := config.Parse([]config.File{{Name: "rules.yaml", Data: []byte(rules)}}, config.Options{})
-	require.NoError(s.t, result.Err())
-	s.limiter.SetRules(result.Rules)
+	s.limiter.SetRules(configtest.Rules(s.t, "rules.yaml", rules))
 	s.Reloaded(nil)
 }
 

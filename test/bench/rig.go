@@ -6,7 +6,6 @@ import (
 	"os"
 	"time"
 
-	commonv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
 	rlsv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"github.com/prometheus/procfs"
 	"google.golang.org/grpc"
@@ -120,10 +119,7 @@ func (r *rig) used(user string) int64 {
 	defer conn.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	answer, err := rlsv3.NewRateLimitServiceClient(conn).ShouldRateLimit(ctx, &rlsv3.RateLimitRequest{
-		Domain:      domain,
-		Descriptors: []*commonv3.RateLimitDescriptor{{Entries: []*commonv3.RateLimitDescriptor_Entry{{Key: "user", Value: user}}}},
-	})
+	answer, err := rlsv3.NewRateLimitServiceClient(conn).ShouldRateLimit(ctx, testenv.Request(domain, "user="+user))
 	must(r.tb, err)
 	return hotAmount - int64(answer.GetStatuses()[0].GetLimitRemaining()) - 1
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"envoy-rls/internal/config"
+	"envoy-rls/internal/config/configtest"
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/testenv"
 )
@@ -44,9 +44,7 @@ func play(t *testing.T, timeline string, backend limits.Backend) {
 			continue
 		}
 		if rules != nil {
-			loaded := config.Parse([]config.File{{Name: "rules", Data: rules}}, config.Options{})
-			require.NoError(t, loaded.Err())
-			limiter.SetRules(loaded.Rules)
+			limiter.SetRules(configtest.Rules(t, "rules", string(rules)))
 			rules = nil
 		}
 

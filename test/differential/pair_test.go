@@ -12,8 +12,6 @@ import (
 	rlsv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 
 	"envoy-rls/internal/testenv"
 	"envoy-rls/test/reference"
@@ -59,10 +57,7 @@ func startPair(t *testing.T, s stores, rules string, env []string) pair {
 			// On a busy machine, the default would let a failure mode answer. The reference does not read this.
 			Env: append([]string{"RLS_REDIS_TIMEOUT=20s"}, env...),
 		})
-		conn, err := grpc.NewClient(server.GRPCAddr, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
-		require.NoError(t, err)
-		t.Cleanup(func() { _ = conn.Close() })
-		return rlsv3.NewRateLimitServiceClient(conn)
+		return rlsv3.NewRateLimitServiceClient(testenv.Dial(t, server.GRPCAddr))
 	}
 	return pair{t: t, ours: start(testenv.Binary(t), s.ours), theirs: start(os.Getenv("REFERENCE"), s.theirs), stores: s}
 }

@@ -4,18 +4,14 @@ import (
 	"context"
 	"net/http"
 	"strconv"
-	"strings"
 	"sync"
 	"testing"
 	"time"
 
-	commonv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
 	rlsv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 
 	"envoy-rls/internal/testenv"
 )
@@ -107,21 +103,12 @@ type client struct {
 }
 
 func dial(t *testing.T, replica *testenv.Service) client {
-	conn, err := grpc.NewClient(replica.GRPCAddr, grpc.WithTransportCredentials(insecure.NewCredentials()))
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = conn.Close() })
-	return client{t: t, api: rlsv3.NewRateLimitServiceClient(conn)}
+	return client{t: t, api: rlsv3.NewRateLimitServiceClient(testenv.Dial(t, replica.GRPCAddr))}
 }
 
 // try sends one descriptor, written key=value.
 func (c client) try(ctx context.Context, domain, descriptor string) (*rlsv3.RateLimitResponse, error) {
-	key, value, _ := strings.Cut(descriptor, "=")
-	return c.api.ShouldRateLimit(ctx, &rlsv3.RateLimitRequest{
-		Domain: domain,
-		Descriptors: []*commonv3.RateLimitDescriptor{
-			{Entries: []*commonv3.RateLimitDescriptor_Entry{{Key: key, Value: value}}},
-		},
-	})
+	return c.api.ShouldRateLimit(ctx, testenv.Request(domain, descriptor))
 }
 
 func (c client) call(domain, descriptor string) *rlsv3.RateLimitResponse {

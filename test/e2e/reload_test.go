@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"crypto/rand"
 	"fmt"
 	"os"
 	"os/exec"
@@ -14,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"envoy-rls/internal/testenv"
+	"envoy-rls/test/kube"
 )
 
 func perDay(amount int) string {
@@ -30,22 +30,6 @@ func write(t *testing.T, path, text string) {
 	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 }
 
-// project puts rules in dir the way that the kubelet updates a ConfigMap's
-// volume: into a new folder, to which it then turns the ..data link.
-func project(t *testing.T, dir, rules string) {
-	version := filepath.Join(dir, "..version"+rand.Text())
-	require.NoError(t, os.Mkdir(version, 0o700))
-	write(t, filepath.Join(version, "rules.yaml"), rules)
-	previous, _ := os.Readlink(filepath.Join(dir, "..data"))
-	require.NoError(t, os.Symlink(filepath.Base(version), filepath.Join(dir, "..data_tmp")))
-	require.NoError(t, os.Rename(filepath.Join(dir, "..data_tmp"), filepath.Join(dir, "..data")))
-	if previous == "" {
-		require.NoError(t, os.Symlink("..data/rules.yaml", filepath.Join(dir, "rules.yaml")))
-	} else {
-		require.NoError(t, os.RemoveAll(filepath.Join(dir, previous)))
-	}
-}
-
 func awaitAmount(c client, amount uint32) {
 	c.t.Helper()
 	testenv.Eventually(c.t, fmt.Sprint("a limit of ", amount), func() bool {
@@ -56,6 +40,7 @@ func awaitAmount(c client, amount uint32) {
 func TestNewRulesTakeEffectAndKeepUsage(t *testing.T) {
 	t.Parallel()
 	edit := func(t *testing.T, dir, rules string) { write(t, filepath.Join(dir, "rules.yaml"), rules) }
+	project := func(t *testing.T, dir, rules string) { kube.Project(t, dir, map[string]string{"rules.yaml": rules}) }
 	for name, tc := range map[string]struct {
 		publish func(t *testing.T, dir, rules string)
 		hangUp  bool

@@ -10,12 +10,10 @@ import (
 	"testing"
 	"time"
 
-	commonv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
 	rlsv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"github.com/prometheus/procfs"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
@@ -63,10 +61,7 @@ func startWith(t *testing.T, options testenv.ServiceOptions) *replica {
 	t.Helper()
 	options.Args = append(options.Args, "--config", testenv.TempFile(t, "rules.yaml", rules))
 	r := &replica{Service: testenv.StartServiceWith(t, options), t: t}
-	var err error
-	r.conn, err = grpc.NewClient(r.GRPCAddr, grpc.WithTransportCredentials(insecure.NewCredentials()))
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = r.conn.Close() })
+	r.conn = testenv.Dial(t, r.GRPCAddr)
 	r.Await("Redis to be up", func() bool { return r.metric(shardsUp) > 0 && r.metric(shardsDown) == 0 })
 	return r
 }
@@ -139,16 +134,8 @@ func outcomeOf(response *rlsv3.RateLimitResponse, err error) outcome {
 	}
 }
 
-// request has one descriptor for each key=value.
 func request(descriptors ...string) *rlsv3.RateLimitRequest {
-	r := &rlsv3.RateLimitRequest{Domain: domain}
-	for _, d := range descriptors {
-		key, value, _ := strings.Cut(d, "=")
-		r.Descriptors = append(r.Descriptors, &commonv3.RateLimitDescriptor{
-			Entries: []*commonv3.RateLimitDescriptor_Entry{{Key: key, Value: value}},
-		})
-	}
-	return r
+	return testenv.Request(domain, descriptors...)
 }
 
 func (r *replica) send(request *rlsv3.RateLimitRequest) (*rlsv3.RateLimitResponse, error) {

@@ -29,9 +29,9 @@ type Pod struct {
 func NewPod(tb testenv.TB, peers ...string) *Pod {
 	tb.Helper()
 	p := &Pod{tb: tb, root: tb.TempDir(), ports: map[int]int{}, peers: strings.NewReplacer(peers...)}
-	p.must(os.Mkdir(p.path("/bin"), 0o750))
+	must(tb, os.Mkdir(p.path("/bin"), 0o750))
 	for _, name := range []string{"/bin/envoy-rls", "/bin/ratelimit"} {
-		p.must(os.Symlink(testenv.Binary(tb), p.path(name)))
+		must(tb, os.Symlink(testenv.Binary(tb), p.path(name)))
 	}
 	return p
 }
@@ -47,35 +47,10 @@ func (p *Pod) Port(port int) string {
 // Addr is [Pod.Port] as host:port.
 func (p *Pod) Addr(port int) string { return "127.0.0.1:" + p.Port(port) }
 
-// Mount writes a ConfigMap or a Secret as the kubelet does, the first time and at each change: the files go into a new
-// hidden folder, the link ..data is swapped to it, and each name is a link through ..data.
+// Mount is [Project] at a path in the container.
 func (p *Pod) Mount(mountPath string, files map[string]string) {
 	p.tb.Helper()
-	dir := p.path(mountPath)
-	data := filepath.Join(dir, "..data")
-	p.must(os.MkdirAll(dir, 0o750))
-	previous, _ := filepath.EvalSymlinks(data) // Empty the first time.
-	version, err := os.MkdirTemp(dir, "..2006_01_02_15_04_05.")
-	p.must(err)
-	for name, text := range files {
-		p.must(os.WriteFile(filepath.Join(version, name), []byte(text), 0o600))
-	}
-	p.must(os.Symlink(filepath.Base(version), data+"_tmp"))
-	p.must(os.Rename(data+"_tmp", data))
-
-	for name := range files {
-		if err := os.Symlink(filepath.Join("..data", name), filepath.Join(dir, name)); !os.IsExist(err) {
-			p.must(err)
-		}
-	}
-	entries, err := os.ReadDir(dir)
-	p.must(err)
-	for _, entry := range entries {
-		if _, kept := files[entry.Name()]; !kept && !strings.HasPrefix(entry.Name(), "..") {
-			p.must(os.Remove(filepath.Join(dir, entry.Name())))
-		}
-	}
-	p.must(os.RemoveAll(previous))
+	Project(p.tb, p.path(mountPath), files)
 }
 
 // Start runs a command with no environment but env, and waits for /healthcheck on port 8080. In each argument and
@@ -110,9 +85,9 @@ func (p *Pod) move(settings []string) []string {
 
 func (p *Pod) path(inContainer string) string { return filepath.Join(p.root, inContainer) }
 
-func (p *Pod) must(err error) {
-	p.tb.Helper()
+func must(tb testenv.TB, err error) {
+	tb.Helper()
 	if err != nil {
-		p.tb.Fatalf("%v", err)
+		tb.Fatalf("%v", err)
 	}
 }

@@ -21,9 +21,7 @@ type Proxy struct {
 func StartProxy(tb testenv.TB, proxy Proxy, pod *Pod) *testenv.Envoy {
 	tb.Helper()
 	var config strings.Builder
-	if err := bootstrap.Execute(&config, proxy); err != nil {
-		tb.Fatalf("%v", err)
-	}
+	must(tb, bootstrap.Execute(&config, proxy))
 	hosts := testenv.Hosts{"service": {pod.Addr(8081)}, "upstream": {testenv.StartUpstream(tb, nil)}}
 	return testenv.StartEnvoy(tb, config.String(), hosts)
 }

@@ -14,7 +14,7 @@ import (
 	"go.uber.org/goleak"
 	"go.uber.org/zap"
 
-	"envoy-rls/internal/config"
+	"envoy-rls/internal/config/configtest"
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/redisbackend"
 	"envoy-rls/internal/testenv"
@@ -41,9 +41,7 @@ const prefix = "old:"
 
 func parse(t *testing.T, text string) *limits.RuleSet {
 	t.Helper()
-	result := config.Parse([]config.File{{Name: "rules.yaml", Data: []byte(text)}}, config.Options{})
-	require.NoError(t, result.Err())
-	return result.Rules
+	return configtest.Rules(t, "rules.yaml", text)
 }
 
 func connect(t *testing.T, url string) *redisbackend.Backend {

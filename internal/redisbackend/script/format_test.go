@@ -6,9 +6,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
-	"envoy-rls/internal/config"
+	"envoy-rls/internal/config/configtest"
 	"envoy-rls/internal/limits"
 )
 
@@ -41,14 +40,12 @@ func TestFormatOne(t *testing.T) {
 			"p:rl1:O64jQ6Vp0a6ot_QQ8tuelA", "0010417d44641f430000000000000040000000000000000000a9ccd747641f43",
 		},
 	} {
-		rules := config.Parse([]config.File{{Data: []byte("{domain: d, descriptors: [{key: user, " + c.rule + "}]}")}}, config.Options{})
-		require.NoError(t, rules.Err())
 		var last stored
 		limiter := limits.NewLimiter(limits.Options{Backend: backendFunc(func(t *limits.Ticket) {
 			_, keys := s.run(t.Now, t.Checks)
 			last = keys[0]
 		})})
-		limiter.SetRules(rules.Rules)
+		limiter.SetRules(configtest.Rules(t, "rules.yaml", "{domain: d, descriptors: [{key: user, "+c.rule+"}]}"))
 		var v limits.Verdict
 		for _, at := range []time.Time{start, start.Add(time.Second)} {
 			limiter.Decide(&limits.Call{Domain: "d", Descriptors: []limits.Descriptor{{Entries: []limits.Entry{{Key: "user", Value: "u1"}}}}}, at, &v)

@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"envoy-rls/internal/config"
+	"envoy-rls/internal/config/configtest"
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/membackend"
 	"envoy-rls/internal/telemetry/series"
@@ -54,9 +54,7 @@ func newService(tb testing.TB, rules string, options limits.Options) *service {
 }
 
 func (s *service) load(rules string) {
-	loaded := config.Parse([]config.File{{Name: "rules.yaml", Data: []byte(rules)}}, config.Options{})
-	require.NoError(s.tb, loaded.Err())
-	s.limiter.SetRules(loaded.Rules)
+	s.limiter.SetRules(configtest.Rules(s.tb, "rules.yaml", rules))
 	s.Reloaded(nil)
 }
 
