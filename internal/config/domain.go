@@ -29,6 +29,8 @@ type scope struct {
 	settings limits.Settings
 	overlay  overlay  // the entries for this domain
 	keys     []string // of the descriptors from the root down
+
+	inherited int64 // bytes that a rule here keeps of those above it
 }
 
 func newBuilder(options Options, kept sheets) *builder {
@@ -40,7 +42,7 @@ func newBuilder(options Options, kept sheets) *builder {
 func (b *builder) load(path string) Result { return b.parse(readAll(&b.Reader, path, b.options)) }
 
 func (b *builder) parse(files iter.Seq[File]) Result {
-	for file := range files {
+	for _, file := range b.Admit(files) {
 		for _, document := range b.Documents(file) {
 			b.addDocument(document)
 		}
@@ -57,13 +59,12 @@ func (b *builder) result() Result {
 		domains = append(domains, d.Domain)
 	}
 	b.domains = nil // Their siblings make way for the rule set's index.
-	rules := limits.NewRuleSetWithin(b.Room, domains...)
-	if rules != nil {
-		if tables := b.readTables(rules); !b.Failed() {
-			return Result{Rules: rules, Tables: tables, Problems: b.Problems()}
-		}
+	rules := limits.NewRuleSet(domains...)
+	tables := b.readTables(rules)
+	if b.Failed() {
+		return Result{Problems: b.Problems()}
 	}
-	return Result{Problems: b.Problems()}
+	return Result{Rules: rules, Tables: tables, Problems: b.Problems()}
 }
 
 func (b *builder) addDocument(document yamlfile.Node) {

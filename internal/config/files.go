@@ -21,11 +21,11 @@ func Read(path string, options Options) ([]File, Problems) {
 	return files, r.Problems()
 }
 
-// readAll reads each file only when it is wanted, so that they are never all in memory.
+// readAll reads each file only when it is wanted, so that those which do not fit in memory need not be kept.
 func readAll(r *yamlfile.Reader, path string, options Options) iter.Seq[File] {
 	return func(yield func(File) bool) {
 		for _, e := range list(r, path, options) {
-			if !e.wanted || !r.Room(0) {
+			if !e.wanted {
 				continue
 			}
 			if file, ok := readFile(r, e.path); ok && !yield(file) {

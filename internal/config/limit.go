@@ -100,7 +100,7 @@ func checkUnlimited(m *yamlfile.Map) {
 
 func readReplaces(list yamlfile.Node, own string) []string {
 	var names []string
-	for item := range list.Drain() {
+	for _, item := range list.List() {
 		if !item.IsMap() {
 			item.Errorf(`write each item of replaces as "- name: NAME"`)
 			continue

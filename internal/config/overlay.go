@@ -31,7 +31,7 @@ func (b *builder) readOverlay(path string) overlay {
 	for _, document := range b.Documents(file) {
 		m := document.Map()
 		m.Allow("overlay")
-		for item := range m.Require("overlay").Drain() {
+		for _, item := range m.Require("overlay").List() {
 			entries = append(entries, b.readOverlayEntry(item.Map()))
 		}
 	}

@@ -77,12 +77,17 @@ func TestOverlayIsCheckedThoughItSelectsNothing(t *testing.T) {
 		strings.ReplaceAll(parse(options).Problems.String(), options.Overlay, ""))
 }
 
-func pushed(text string) []config.Document {
-	return []config.Document{func(func(int) bool) (string, yamlfile.Value, error) {
-		var document yaml.Node
-		err := yaml.Unmarshal([]byte(text), &document)
-		return "pushed", yamlfile.ValueOf(document.Content[0]), err
-	}}
+// pushedText stands for a control plane's resource.
+type pushedText string
+
+func pushed(text string) []config.Document { return []config.Document{pushedText(text)} }
+
+func (pushedText) Weight() int64 { return 0 }
+
+func (text pushedText) Tree() (string, yamlfile.Value, error) {
+	var document yaml.Node
+	err := yaml.Unmarshal([]byte(text), &document)
+	return "pushed", yamlfile.ValueOf(document.Content[0]), err
 }
 
 func TestOverlayIsReloadedOverTheLatestPush(t *testing.T) {

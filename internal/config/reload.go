@@ -16,10 +16,13 @@ const (
 	settlePolls  = 2 // for which changed files must stay as they are, lest a half-written one be read
 )
 
-// Document yields rules that come from no file, as a tree with the keys of a rule file. It is called for every load, so
-// that only the source is kept between them and not the far larger tree. It gives up when room says so, which
-// is [yamlfile.Reader.Room].
-type Document func(room func(bytes int) bool) (name string, root yamlfile.Value, err error)
+// Document is rules that come from no file.
+type Document interface {
+	// Weight is the most memory that loading it takes, in bytes.
+	Weight() int64
+	// Tree has the keys of a rule file. It is made for every load, so that only the far smaller source is kept between them.
+	Tree() (name string, root yamlfile.Value, err error)
+}
 
 // Reloader loads rules again whenever their files, the overlay or a table's file change. It is safe for concurrent use.
 type Reloader struct {
@@ -114,8 +117,15 @@ func (r *Reloader) load() Result {
 }
 
 func (b *builder) build(documents []Document) Result {
+	var weight int64
 	for _, document := range documents {
-		if name, root, err := document(b.Room); err != nil {
+		weight += document.Weight()
+	}
+	if !b.Reserve(limits.Source{File: "xds"}, weight) {
+		return b.result()
+	}
+	for _, document := range documents {
+		if name, root, err := document.Tree(); err != nil {
 			b.Errorf(limits.Source{File: name}, "%v", err)
 		} else {
 			b.addDocument(b.Tree(name, root))

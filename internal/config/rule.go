@@ -7,9 +7,15 @@ import (
 	"envoy-rls/internal/limits"
 )
 
+// What a rule keeps of each rule above it: an entry in each of its limits, and the text in its path and its source.
+const (
+	bytesPerAncestor = 24 * limits.MaxLimitsPerRule
+	bytesPerPathByte = 3
+)
+
 func (b *builder) readRules(list yamlfile.Node, s scope, taken siblings) []*limits.Rule {
 	var rules []*limits.Rule
-	for item := range list.Drain() {
+	for _, item := range list.List() {
 		rules = append(rules, b.readRule(item, s, taken))
 	}
 	return rules
@@ -43,7 +49,10 @@ func (b *builder) readRule(n yamlfile.Node, s scope, taken siblings) *limits.Rul
 		m.Get("exempt").Errorf("an exempt descriptor is never counted; remove either exempt or the limit")
 	}
 	if children := m.Get("descriptors"); children.Given() {
-		r.Children = b.readRules(children, s, siblings{})
+		s.inherited += bytesPerAncestor + bytesPerPathByte*int64(len(r.Selector()))
+		if children.Reserve(int64(children.Len()) * s.inherited) {
+			r.Children = b.readRules(children, s, siblings{})
+		}
 	}
 	return r
 }

@@ -75,9 +75,6 @@ func readRanges(n yamlfile.Node) []netip.Prefix {
 	}
 	var ranges []netip.Prefix
 	for _, item := range items {
-		if !n.Room(0) {
-			return nil
-		}
 		text := item.Text()
 		prefix, err := netip.ParsePrefix(text)
 		if addr, notAddr := netip.ParseAddr(text); notAddr == nil {
@@ -97,7 +94,7 @@ func readRanges(n yamlfile.Node) []netip.Prefix {
 
 func readRegex(n yamlfile.Node) *limits.Regex {
 	text := n.Text()
-	if text == "" || !roomForRegex(n, text) {
+	if text == "" || !reserveRegex(n, text) {
 		return nil
 	}
 	regex, err := limits.CompileRegex(text)
@@ -107,23 +104,27 @@ func readRegex(n yamlfile.Node) *limits.Regex {
 	return regex
 }
 
-// roomForRegex asks before an expression is parsed and before it is compiled: "a{1000}" makes a thousand instructions.
-func roomForRegex(n yamlfile.Node, text string) bool {
-	const perByte, perInstruction = 128, 256 // bytes at the peak of each step, roughly
-	if !n.Room(len(text) * perByte) {
+// reserveRegex asks for memory before an expression is parsed and before it is compiled: "a{1000}" makes a thousand
+// instructions, and "\pL" a class of 1,300 bounds.
+func reserveRegex(n yamlfile.Node, text string) bool {
+	const perByte, perUnicodeClass, perInstruction = 128, 16 << 10, 256 // bytes at the peak of each step
+	classes := strings.Count(strings.ToLower(text), `\p`)
+	if !n.Reserve(int64(len(text))*perByte + int64(classes)*perUnicodeClass) {
 		return false
 	}
 	tree, err := syntax.Parse(text, syntax.Perl)
-	return err != nil || n.Room(instructions(tree)*perInstruction)
+	return err != nil || n.Reserve(instructions(tree)*perInstruction)
 }
 
-func instructions(re *syntax.Regexp) int {
-	count := 1
+// instructions counts the bounds of a class too, since the one-pass matcher copies them for each instruction.
+func instructions(re *syntax.Regexp) int64 {
+	const boundsPerInstruction = 16
+	count := int64(1 + len(re.Rune)/boundsPerInstruction)
 	if re.Op == syntax.OpLiteral {
-		count = len(re.Rune)
+		count = int64(len(re.Rune))
 	}
 	for _, sub := range re.Sub {
-		count += instructions(sub) * max(re.Min, re.Max, 1)
+		count += instructions(sub) * int64(max(re.Min, re.Max, 1))
 	}
 	return count
 }
@@ -183,9 +184,6 @@ func (s siblings) claim(at yamlfile.Node, r *limits.Rule) {
 
 // take claims one selection for r. shown selects the same, for the message.
 func (s siblings) take(at yamlfile.Node, r *limits.Rule, what selection, shown limits.Rule) {
-	if !at.Room(0) {
-		return
-	}
 	shown.Key = r.Key
 	switch first := s[what]; first {
 	case nil:

@@ -63,29 +63,22 @@ type pattern struct {
 	rule    *Rule
 }
 
-func newLevel(rules []*Rule, room func(int) bool) level {
+func newLevel(rules []*Rule) level {
 	if len(rules) == 0 {
 		return nil
 	}
 	l := level{}
 	for _, r := range rules {
-		if !room(0) {
-			return nil
-		}
 		if l[r.Key] == nil {
 			l[r.Key] = new(keyRules)
 		}
-		l[r.Key].add(r, room)
+		l[r.Key].add(r)
 	}
 	return l
 }
 
-func (k *keyRules) add(r *Rule, room func(int) bool) {
+func (k *keyRules) add(r *Rule) {
 	for _, value := range r.Values {
-		const partSize = 16 // of the text between two stars
-		if !room(strings.Count(value, "*") * partSize) {
-			return
-		}
 		if k.exact == nil {
 			k.exact = map[string]*Rule{}
 		}
@@ -95,9 +88,6 @@ func (k *keyRules) add(r *Rule, room func(int) bool) {
 		}
 	}
 	for _, prefix := range r.CIDRs {
-		if !room(0) {
-			return
-		}
 		if k.ranges == nil {
 			k.ranges = new(bart.Table[*Rule])
 		}

@@ -156,21 +156,12 @@ type RuleSet struct {
 // NewRuleSet links and indexes domains, which are the set's from then on. It does not validate them: where names or
 // selectors repeat, the first wins.
 func NewRuleSet(domains ...*Domain) *RuleSet {
-	return NewRuleSetWithin(func(int) bool { return true }, domains...)
-}
-
-// NewRuleSetWithin is [NewRuleSet] for rules that may not fit in memory. Before each step it tells room how many bytes
-// that takes, or 0 for a few, and it returns nil if room refuses. Having refused once, room must refuse always.
-func NewRuleSetWithin(room func(bytes int) bool, domains ...*Domain) *RuleSet {
 	s := &RuleSet{Domains: slices.Clone(domains), byName: make(map[string]*Domain, len(domains))}
 	slices.SortStableFunc(s.Domains, func(a, b *Domain) int { return cmp.Compare(a.Name, b.Name) })
 	for _, d := range s.Domains {
 		d.Settings = d.Settings.Or(builtIn)
 		first := len(s.Limits)
-		d.rules = s.link(d.Rules, nil, builtIn, room)
-		if !room(0) {
-			return nil
-		}
+		d.rules = s.link(d.Rules, nil, builtIn)
 		linkPeers(s.Limits[first:])
 		d.noteNamedPhases()
 		putFirst(s.byName, d.Name, d)
@@ -181,11 +172,8 @@ func NewRuleSetWithin(room func(bytes int) bool, domains ...*Domain) *RuleSet {
 // Domain returns the domain of that name, or nil.
 func (s *RuleSet) Domain(name string) *Domain { return s.byName[name] }
 
-func (s *RuleSet) link(rules []*Rule, parent *Rule, inherited Settings, room func(int) bool) level {
+func (s *RuleSet) link(rules []*Rule, parent *Rule, inherited Settings) level {
 	for _, r := range rules {
-		if !room(len(r.Key)) {
-			return nil
-		}
 		r.Parent, r.Path, r.Settings = parent, r.Selector(), r.Settings.Or(inherited)
 		r.pattern = sharedPattern(r)
 		if parent != nil {
@@ -198,9 +186,9 @@ func (s *RuleSet) link(rules []*Rule, parent *Rule, inherited Settings, room fun
 			s.Limits = append(s.Limits, l)
 		}
 		identifyList(r.Limits)
-		r.children = s.link(r.Children, r, r.Settings, room)
+		r.children = s.link(r.Children, r, r.Settings)
 	}
-	return newLevel(rules, room)
+	return newLevel(rules)
 }
 
 func putFirst[V *Rule | *Domain](m map[string]V, key string, value V) {

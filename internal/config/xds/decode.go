@@ -3,7 +3,6 @@ package xds
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,46 +18,86 @@ import (
 	"envoy-rls/internal/config/yamlfile"
 )
 
-// decode gives each resource the form of a rule file, whose keys are the message's field names.
+const descriptorsKey = "descriptors"
+
+// The memory that a resource takes. test/faults holds these to the densest messages.
+const (
+	bytesPerDescriptor = 1200
+	bytesPerByte       = 32
+	bytesWhileDecoded  = 200 // for each byte of the one descriptor that is on its way to a value
+)
+
+// document is a resource in the form of a rule file, whose keys are the message's field names.
+//
+// It is taken apart one descriptor at a time. The forms between the wire and a value are many times the size of either,
+// and so never exist for more than one.
+type document struct {
+	resource *anypb.Any
+	number   int // in its update, from 1
+}
+
 func decode(resources []*anypb.Any) []config.Document {
 	documents := make([]config.Document, len(resources))
 	for i, resource := range resources {
-		documents[i] = func(room func(int) bool) (string, yamlfile.Value, error) {
-			var message rlsconfv3.RateLimitConfig
-			name, d := fmt.Sprintf("#%d", i+1), decoder{room}
-			if !resource.MessageIs(&message) {
-				return "xds:" + name, yamlfile.Value{}, resource.UnmarshalTo(&message) // Its error names both types.
-			}
-			descriptors, err := d.unmarshal(resource.GetValue(), &message, 0)
-			name = "xds:" + cmp.Or(message.GetName(), message.GetDomain(), name)
-			if err != nil {
-				return name, yamlfile.Value{}, err
-			}
-			message.Name = "" // It names the resource, and is no key of a rule file.
-			root, err := tree(&message, descriptors)
-			return name, root, err
-		}
+		documents[i] = document{resource, i + 1}
 	}
 	return documents
 }
 
-const (
-	descriptorsKey = "descriptors"
-	// expansion is how many bytes of memory one byte of a message may take on its way to a value.
-	expansion = 200
-)
+func (d document) Weight() int64 {
+	var count, largest int64
+	var walk func(wire []byte, message proto.Message, depth int) error
+	descriptor := new(rlsconfv3.RateLimitDescriptor)
+	walk = func(wire []byte, message proto.Message, depth int) error {
+		rest, err := split(wire, message, depth, func(child []byte) error { return walk(child, descriptor, depth+1) })
+		count++
+		largest = max(largest, int64(len(rest)))
+		return err
+	}
+	_ = walk(d.resource.GetValue(), new(rlsconfv3.RateLimitConfig), 0) // Tree stops at the same fault, and reports it.
+	return count*bytesPerDescriptor + int64(len(d.resource.GetValue()))*bytesPerByte + largest*bytesWhileDecoded
+}
 
-// decoder takes a resource apart one descriptor at a time. The forms between the wire and a value are many times the
-// size of either, and so never exist for more than one.
-type decoder struct{ room func(bytes int) bool }
+func (d document) Tree() (name string, root yamlfile.Value, err error) {
+	var message rlsconfv3.RateLimitConfig
+	name = fmt.Sprintf("#%d", d.number)
+	if !d.resource.MessageIs(&message) {
+		return "xds:" + name, root, d.resource.UnmarshalTo(&message) // Its error names both types.
+	}
+	descriptors, err := unmarshal(d.resource.GetValue(), &message, 0)
+	name = "xds:" + cmp.Or(message.GetName(), message.GetDomain(), name)
+	if err != nil {
+		return name, root, err
+	}
+	message.Name = "" // It names the resource, and is no key of a rule file.
+	root, err = tree(&message, descriptors)
+	return name, root, err
+}
 
 // unmarshal fills in all of a resource or a descriptor but its descriptors, and returns those as values.
-func (d decoder) unmarshal(wire []byte, into proto.Message, depth int) (descriptors []yamlfile.Value, err error) {
+func unmarshal(wire []byte, into proto.Message, depth int) (descriptors []yamlfile.Value, err error) {
+	rest, err := split(wire, into, depth, func(child []byte) error {
+		var message rlsconfv3.RateLimitDescriptor
+		below, err := unmarshal(child, &message, depth+1)
+		if err != nil {
+			return err
+		}
+		descriptor, err := tree(&message, below)
+		descriptors = append(descriptors, descriptor)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return descriptors, proto.Unmarshal(rest, into)
+}
+
+// split visits the descriptors of an encoded resource or descriptor, and returns its other fields.
+func split(wire []byte, message proto.Message, depth int, visit func(descriptor []byte) error) (rest []byte, err error) {
 	if depth > yamlfile.MaxDepth/2 {
 		return nil, fmt.Errorf("descriptors are nested more than %d levels deep", yamlfile.MaxDepth/2)
 	}
-	nested := into.ProtoReflect().Descriptor().Fields().ByName(descriptorsKey).Number()
-	var rest []byte
+	nested := message.ProtoReflect().Descriptor().Fields().ByName(descriptorsKey).Number()
 	for len(wire) > 0 {
 		number, kind, size := protowire.ConsumeField(wire)
 		if size < 0 {
@@ -67,29 +106,15 @@ func (d decoder) unmarshal(wire []byte, into proto.Message, depth int) (descript
 		if number == nested && kind == protowire.BytesType {
 			_, _, tagSize := protowire.ConsumeTag(wire)
 			content, _ := protowire.ConsumeBytes(wire[tagSize:])
-			descriptor, err := d.descriptor(content, depth+1)
-			if err != nil {
+			if err := visit(content); err != nil {
 				return nil, err
 			}
-			descriptors = append(descriptors, descriptor)
 		} else {
 			rest = append(rest, wire[:size]...)
 		}
 		wire = wire[size:]
 	}
-	if !d.room(len(rest) * expansion) {
-		return nil, errors.New("not enough memory")
-	}
-	return descriptors, proto.Unmarshal(rest, into)
-}
-
-func (d decoder) descriptor(wire []byte, depth int) (yamlfile.Value, error) {
-	var message rlsconfv3.RateLimitDescriptor
-	descriptors, err := d.unmarshal(wire, &message, depth)
-	if err != nil {
-		return yamlfile.Value{}, err
-	}
-	return tree(&message, descriptors)
+	return rest, nil
 }
 
 func tree(message proto.Message, descriptors []yamlfile.Value) (yamlfile.Value, error) {

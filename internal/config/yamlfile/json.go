@@ -8,7 +8,7 @@ import (
 // Object reads a mapping of any content as a JSON object. An empty one is nil.
 func (n Node) Object() json.RawMessage {
 	object := n.object()
-	if len(object) == 0 || !n.Room(0) {
+	if len(object) == 0 {
 		return nil
 	}
 	text, err := json.Marshal(object)
@@ -38,7 +38,7 @@ func (n Node) plain() any {
 		return n.object()
 	case n.IsList():
 		items := []any{}
-		for i := 0; i < len(n.value.content) && n.Room(0); i++ {
+		for i := range n.value.content {
 			item := &n.value.content[i]
 			items = append(items, n.from.node(n.name, item.line, item).plain())
 		}

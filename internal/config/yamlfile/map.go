@@ -22,7 +22,7 @@ func (n Node) Map() *Map { return n.readMap(true) }
 
 func (n Node) readMap(combine bool) *Map {
 	m := &Map{Node: n}
-	if n.is(mapKind, "a mapping (key: value)") && n.Room(len(n.value.content)/2*nodeSize) {
+	if n.is(mapKind, "a mapping (key: value)") {
 		m.Fields = make([]Node, 0, len(n.value.content)/2)
 		b := mapBuilder{Map: m, combine: combine, index: map[string]int{}}
 		b.addPairs(n.value)
@@ -84,9 +84,6 @@ type mapBuilder struct {
 func (b *mapBuilder) addPairs(mapping *Value) {
 	written := map[string]int32{} // lines of the keys in this very mapping
 	for pair := range slices.Chunk(mapping.content, 2) {
-		if !b.Room(0) {
-			return
-		}
 		key, value := &pair[0], &pair[1]
 		if key.tag == mergeTag {
 			if len(written) > 0 {

@@ -1,100 +1,121 @@
 package yamlfile
 
 import (
-	"cmp"
-	"errors"
-	"io"
+	"bytes"
+	"fmt"
+	"iter"
+	"regexp"
 	"runtime"
+	"runtime/debug"
 	"runtime/metrics"
-	"time"
 
 	"envoy-rls/internal/limits"
 )
 
 const (
+	// What a file takes at the peak of a load, first as the YAML library's tree and then as values and rules.
+	// test/faults holds these to the densest ways of writing a file.
+	bytesPerNode = 240
+	bytesPerByte = 10
+	bytesPerStar = 64
+
 	// heapPercent is how much of Go's memory limit the live heap may fill. The collector needs the rest to work in.
 	heapPercent = 80
-	// smallLoad is how many bytes a reader may allocate whatever the heap holds, so that a process which is short of
-	// memory for other reasons still takes ordinary rules.
+	// smallLoad is granted whatever the heap holds, so that a process which is short of memory for other reasons still
+	// takes ordinary rules.
 	smallLoad = 32 << 20
-
-	// largeStep is an allocation that must fit beside the garbage too, since no collection comes before it.
-	largeStep = 8 << 20
-
-	// The heap is looked at after this time, or when so many bytes have been asked for.
-	lookEvery = time.Millisecond
-	lookAfter = 1 << 20
 )
 
-// Room reports whether the process has memory to go on reading, and to allocate so many bytes at once. No bound on a
-// file's size can tell: a few bytes may be an alias of a long list, or a regex that compiles to megabytes.
-//
-// The measure is Go's memory limit, so without one there is always room. The first refusal records an error. From then
-// on lists and mappings read as empty, and no more problems are recorded.
-func (r *Reader) Room(bytes int) bool {
-	if r.outOfMemory {
+// bytesPer is the most memory that one of these characters can bring: YAML's indicators by the nodes that follow them, and
+// the others by the record that is kept of an anchor, a comment, a line or a wildcard's part.
+var bytesPer = map[byte]int64{
+	'-': bytesPerNode, '[': bytesPerNode,
+	':': 2 * bytesPerNode, '?': 2 * bytesPerNode, ',': 2 * bytesPerNode, '{': 2 * bytesPerNode,
+	'&': 2 * bytesPerNode, '#': 400, '\n': 24, '\r': 24, '*': bytesPerStar,
+}
+
+var tagDirective = regexp.MustCompile(`%\x00?T\x00?A\x00?G`) // in UTF-8 or UTF-16
+
+// weight is the most memory that loading a file takes, aliases aside. Its length alone cannot tell, since a node may be
+// written in one byte or in fifty.
+func weight(data []byte) int64 {
+	count := func(char byte) int64 { return int64(bytes.Count(data, []byte{char})) }
+	size := int64(len(data))
+	total := size * bytesPerByte
+	for char, each := range bytesPer {
+		total += count(char) * each
+	}
+	if tagDirective.Match(data) {
+		total += count('!') * size // Each tag gets a copy of the directive's prefix.
+	}
+	return total
+}
+
+// budget is the memory of one load, in bytes.
+type budget struct {
+	needed    int64
+	held      int64         // by the rest of the process; 0 until the load outgrows smallLoad
+	refusedAt limits.Source // where needed passed the limit, if it has
+}
+
+// Admit weighs files before any of them is parsed. It returns them all or, if they do not fit in memory together, none.
+func (r *Reader) Admit(files iter.Seq[File]) (admitted []File) {
+	for file := range files {
+		if r.admit(&file) {
+			admitted = append(admitted, file)
+		}
+	}
+	if r.budget.refused() {
+		return nil
+	}
+	return admitted
+}
+
+func (r *Reader) admit(file *File) bool {
+	if file.admitted {
+		return true
+	}
+	at := limits.Source{File: file.Name, Line: file.LineOffset}
+	if len(file.Data) > MaxSize {
+		r.Errorf(at, "the file is larger than %d MiB; split it", MaxSize>>20)
 		return false
 	}
-	if r.gauge.fits(bytes) {
+	file.admitted = r.Reserve(at, weight(file.Data))
+	return file.admitted
+}
+
+// Reserve adds to the memory that the load needs, and reports whether all of that fits in Go's memory limit. If not,
+// the load has failed. A file's weight covers what is made from it, so this is only for what takes far more than its
+// text, and comes before that is built.
+func (r *Reader) Reserve(at limits.Source, bytes int64) bool {
+	b := &r.budget
+	b.needed += bytes
+	if b.needed <= smallLoad {
 		return true
 	}
-	r.Errorf(limits.Source{File: cmp.Or(r.reading, "rules")}, "not enough memory: loading this, beside all that is loaded already, "+
-		"would pass the %d MiB that the process may use; raise its memory limit, or load fewer rules", readHeap().limit>>20)
-	r.outOfMemory = true
-	return false
-}
-
-// gauge watches the heap during one load.
-type gauge struct {
-	lastLook  time.Time
-	asked     int    // bytes, since then
-	allocated uint64 // by the process, at the first look
-}
-
-func (g *gauge) fits(bytes int) bool {
-	if g.asked += bytes; g.asked < lookAfter && time.Since(g.lastLook) < lookEvery {
-		return true
+	if b.held == 0 {
+		b.held = liveHeap()
 	}
-	now, wanted := readHeap(), uint64(bytes)
-	g.lastLook, g.asked, g.allocated = time.Now(), 0, cmp.Or(g.allocated, now.allocated)
-	used := now.live
-	if wanted >= largeStep {
-		used = now.objects
+	if !b.refused() && b.limitNeeded() > debug.SetMemoryLimit(-1) {
+		b.refusedAt = at
 	}
-	if now.holds(used+wanted) || now.allocated-g.allocated+wanted < smallLoad {
-		return true
-	}
-	runtime.GC() // What was live at the last collection may be garbage by now.
-	return now.holds(readHeap().live + wanted)
+	return !b.refused()
 }
 
-// heap is in bytes.
-type heap struct {
-	limit     uint64
-	live      uint64 // at the last collection
-	objects   uint64 // live or not
-	allocated uint64 // since the process began
+func (b *budget) refused() bool { return b.refusedAt != limits.Source{} }
+
+func (b *budget) limitNeeded() int64 { return (b.held + b.needed) / heapPercent * 100 }
+
+func (b *budget) problem() Problem {
+	return Problem{Source: b.refusedAt, Severity: Error, Message: fmt.Sprintf(
+		"not enough memory: loading these rules beside what is loaded already needs a Go memory limit of %d MiB, and it is %d MiB; "+
+			"raise GOMEMLIMIT, which by default is three quarters of the container's memory, or load fewer rules",
+		b.limitNeeded()>>20+1, debug.SetMemoryLimit(-1)>>20)}
 }
 
-func readHeap() heap {
-	samples := []metrics.Sample{
-		{Name: "/gc/gomemlimit:bytes"}, {Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/objects:bytes"}, {Name: "/gc/heap/allocs:bytes"},
-	}
-	metrics.Read(samples)
-	return heap{samples[0].Value.Uint64(), samples[1].Value.Uint64(), samples[2].Value.Uint64(), samples[3].Value.Uint64()}
-}
-
-func (h heap) holds(bytes uint64) bool { return bytes <= h.limit/100*heapPercent }
-
-// whileRoom stops the YAML library, which allocates as it reads, by failing its input.
-type whileRoom struct {
-	input  io.Reader
-	reader *Reader
-}
-
-func (w whileRoom) Read(p []byte) (int, error) {
-	if !w.reader.Room(0) {
-		return 0, errors.New("not enough memory")
-	}
-	return w.input.Read(p)
+func liveHeap() int64 {
+	runtime.GC()
+	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(sample)
+	return int64(sample[0].Value.Uint64())
 }

@@ -2,12 +2,9 @@ package yamlfile
 
 import (
 	"fmt"
-	"iter"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
-	"unsafe"
 
 	"envoy-rls/internal/config/spelling"
 	"envoy-rls/internal/limits"
@@ -20,8 +17,6 @@ type Node struct {
 	line  int32
 	value *Value // nil if left out
 }
-
-const nodeSize = int(unsafe.Sizeof(Node{}))
 
 func (o *origin) node(name string, line int32, value *Value) Node {
 	return Node{from: o, name: name, line: line, value: value}
@@ -39,8 +34,8 @@ func (n Node) Errorf(format string, args ...any) { n.from.reader.Errorf(n.Source
 // Warnf records a warning at the node.
 func (n Node) Warnf(format string, args ...any) { n.from.reader.Warnf(n.Source(), format, args...) }
 
-// Room is [Reader.Room].
-func (n Node) Room(bytes int) bool { return n.from.reader.Room(bytes) }
+// Reserve is [Reader.Reserve] for what is made from the node.
+func (n Node) Reserve(bytes int64) bool { return n.from.reader.Reserve(n.Source(), bytes) }
 
 // Within returns the node with a place added to the name of its file, for a tree that has no lines to be found by.
 func (n Node) Within(place string) Node {
@@ -179,42 +174,26 @@ func Names[T fmt.Stringer](choices []T) []string {
 
 // List returns the items of a list. An empty item is an error, and is left out.
 func (n Node) List() []Node {
-	if !n.is(listKind, aList) || !n.Room(len(n.value.content)*nodeSize) {
+	if !n.is(listKind, `a list (each item starts with "- ")`) {
 		return nil
 	}
-	return slices.AppendSeq(make([]Node, 0, len(n.value.content)), n.items())
-}
-
-// Drain is [Node.List] for a list that may be long and is read only once. It frees each item as the next is taken, so
-// that a file and what is made from it need not both fit in memory.
-func (n Node) Drain() iter.Seq[Node] {
-	return func(yield func(Node) bool) {
-		if !n.is(listKind, aList) {
-			return
-		}
-		for item := range n.items() {
-			if !yield(item) {
-				return
-			}
-			if !item.value.shared {
-				*item.value = Value{}
-			}
+	name := "an item of " + n.name
+	items := make([]Node, 0, n.Len())
+	for i := range n.value.content {
+		value := &n.value.content[i]
+		if item := n.from.node(name, value.line, value); item.Given() {
+			items = append(items, item)
+		} else {
+			item.Errorf("%s is empty", name)
 		}
 	}
+	return items
 }
 
-const aList = `a list (each item starts with "- ")`
-
-func (n Node) items() iter.Seq[Node] {
-	return func(yield func(Node) bool) {
-		name := "an item of " + n.name
-		for i := range n.value.content {
-			value := &n.value.content[i]
-			if item := n.from.node(name, value.line, value); !item.Given() {
-				item.Errorf("%s is empty", name)
-			} else if !n.Room(0) || !yield(item) {
-				return
-			}
-		}
+// Len is how many items a list has, and 0 for anything else.
+func (n Node) Len() int {
+	if !n.IsList() {
+		return 0
 	}
+	return len(n.value.content)
 }

@@ -31,6 +31,8 @@ type File struct {
 	Name       string
 	Data       []byte
 	LineOffset int // the lines before Data, if it is embedded in another file
+
+	admitted bool // its memory is reserved
 }
 
 // Reader reads any number of files and gathers their problems. The zero Reader is ready for use.
@@ -38,10 +40,7 @@ type Reader struct {
 	problems Problems
 	listed   map[Problem]bool
 	counts   map[Severity]int
-
-	reading     string // the name of the latest file
-	gauge       gauge
-	outOfMemory bool
+	budget   budget
 }
 
 // Errorf records an error.
@@ -59,7 +58,7 @@ func (r *Reader) Add(p Problem) {
 	if r.listed == nil {
 		r.listed, r.counts = map[Problem]bool{}, map[Severity]int{}
 	}
-	if r.outOfMemory || r.listed[p] || r.counts[p.Severity] > maxListed {
+	if r.listed[p] || r.counts[p.Severity] > maxListed {
 		return
 	}
 	if r.counts[p.Severity]++; r.counts[p.Severity] > maxListed {
@@ -70,27 +69,32 @@ func (r *Reader) Add(p Problem) {
 }
 
 // Failed reports whether any error has been recorded.
-func (r *Reader) Failed() bool { return r.counts[Error] > 0 }
+func (r *Reader) Failed() bool { return r.counts[Error] > 0 || r.budget.refused() }
 
 // Problems returns what has been recorded, by file and line.
 func (r *Reader) Problems() Problems {
-	return slices.SortedStableFunc(slices.Values(r.problems), func(a, b Problem) int {
+	problems := slices.Clip(r.problems)
+	if r.budget.refused() {
+		problems = append(problems, r.budget.problem()) // Only now is it known how much the whole load needs.
+	}
+	return slices.SortedStableFunc(slices.Values(problems), func(a, b Problem) int {
 		return cmp.Or(cmp.Compare(a.Source.File, b.Source.File), cmp.Compare(a.Source.Line, b.Source.Line))
 	})
 }
 
 // Documents returns the documents of a file that are not empty. A file with none is an error.
 func (r *Reader) Documents(file File) []Node {
-	from := &origin{reader: r, name: file.Name, offset: file.LineOffset}
-	if len(file.Data) > MaxSize {
-		r.Errorf(from.source(0), "the file is larger than %d MiB; split it", MaxSize>>20)
+	if !r.admit(&file) {
 		return nil
 	}
-	r.reading = file.Name
-	roots, fault := parse(r, file.Data, pieceSize)
+	from := &origin{reader: r, name: file.Name, offset: file.LineOffset}
+	roots, repeated, fault := parse(file.Data)
+	if !r.Reserve(from.source(0), repeated) {
+		return nil
+	}
 	var documents []Node
 	for i, root := range roots {
-		if node := from.node(rootName, root.line, &roots[i]); node.Given() && r.Room(0) {
+		if node := from.node(rootName, root.line, &roots[i]); node.Given() {
 			documents = append(documents, node)
 		}
 	}
@@ -109,7 +113,6 @@ func (r *Reader) Documents(file File) []Node {
 
 // Tree returns a document that was built in memory.
 func (r *Reader) Tree(name string, root Value) Node {
-	r.reading = name
 	from := &origin{reader: r, name: name}
 	return from.node(rootName, 0, &root)
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -53,18 +54,18 @@ func complaintOf(err error) complaint {
 	return complaint{line, parts[2]}
 }
 
-// syntaxFault explains the error that a piece gave.
-func (p *parser) syntaxFault(head string, body []byte, err error) *fault {
-	line, text := p.locate(head, body)
+// syntaxFault explains the error that a file gave.
+func syntaxFault(data []byte, err error) *fault {
+	line, text := locate(data)
 	if text == "" { // The mistake is in the encoding of a UTF-16 file, which has no lines to speak of.
 		return &fault{0, notYAML + complaintOf(err).text}
 	}
 	for _, fix := range syntaxFixes {
 		if strings.Contains(text, fix[0]) {
-			return &fault{p.line + line, notYAML + text + "; " + fix[1]}
+			return &fault{line, notYAML + text + "; " + fix[1]}
 		}
 	}
-	return &fault{p.line + line, notYAML + text}
+	return &fault{line, notYAML + text}
 }
 
 var (
@@ -73,16 +74,16 @@ var (
 	noContent = regexp.MustCompile(`^\s*(#|$)`)
 )
 
-// locate finds the line of a piece that holds its mistake: the first after which the piece can be cut off, and the
+// locate finds the line of a file that holds its mistake: the first after which the file can be cut off, and the
 // library still complain just as it does of the whole.
-func (p *parser) locate(head string, body []byte) (line int, text string) {
+func locate(body []byte) (line int, text string) {
 	body, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), body)
 	lines := bytes.SplitAfter(lineBreak.ReplaceAllLiteral(body, []byte("\n")), []byte("\n"))
 	// The library gives no line for what starts on the very first, and has other words for a bad byte near the very end.
 	const blank = "\n\n\n"
 	try := func(count int) (c complaint, read int) {
 		input := &lineReader{lines: lines[:count]}
-		_, err := p.decode(head, io.MultiReader(strings.NewReader(blank), input, strings.NewReader(blank)))
+		err := decode(io.MultiReader(strings.NewReader(blank), input, strings.NewReader(blank)), func(*yaml.Node) bool { return true })
 		return complaintOf(err), input.begun
 	}
 	whole, line := try(len(lines))
@@ -100,7 +101,7 @@ func (p *parser) locate(head string, body []byte) (line int, text string) {
 
 	// Two mistakes show only further on.
 	if before, _ := try(line - 1); before.text == openQuote {
-		return before.line - strings.Count(head+blank, "\n"), openQuote
+		return before.line - len(blank), openQuote
 	}
 	above := line - 1
 	for above > 0 && noContent.Match(lines[above-1]) {

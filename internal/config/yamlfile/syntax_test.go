@@ -70,18 +70,16 @@ func TestASyntaxErrorNamesTheLineThatHoldsIt(t *testing.T) {
 		wide, err := utf16.String(clean)
 		require.NoError(t, err)
 		for _, text := range []string{clean, clean + "\n", "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"), strings.ReplaceAll(clean, "\n", "\r"), wide} {
-			for _, size := range []int{1, pieceSize} {
-				_, fault := parse(new(Reader), []byte(text), size)
-				require.NotNil(t, fault, c.text)
-				assert.Equal(t, c.line, fault.line, "%q in pieces of %d: %s", c.text, size, fault.message)
-				assert.Contains(t, fault.message, c.want, c.text)
-			}
+			_, _, fault := parse([]byte(text))
+			require.NotNil(t, fault, c.text)
+			assert.Equal(t, c.line, fault.line, "%q: %s", c.text, fault.message)
+			assert.Contains(t, fault.message, c.want, c.text)
 		}
 	}
 }
 
 func TestABadByteHasItsLine(t *testing.T) {
-	_, fault := parse(new(Reader), []byte("a: 1\nb: caf\xe9\nc: 3\n"), pieceSize)
+	_, _, fault := parse([]byte("a: 1\nb: caf\xe9\nc: 3\n"))
 	assert.Equal(t, 2, fault.line)
 	assert.Contains(t, fault.message, "save the file as UTF-8")
 }
