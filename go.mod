@@ -48,6 +48,7 @@ require (
 )
 
 require (
+	github.com/VictoriaMetrics/easyproto v1.2.0
 	github.com/schollz/progressbar/v3 v3.19.1
 	github.com/valyala/fastjson v1.6.10
 	go.opentelemetry.io/proto/otlp v1.11.0

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
+	"golang.org/x/text/encoding/unicode"
 
 	"envoy-rls/internal/testenv"
 )
@@ -130,7 +131,12 @@ func TestFilesSavedOnWindows(t *testing.T) {
 	for _, path := range []string{ca.CertFile, cert.CertFile, cert.KeyFile} {
 		text, err := os.ReadFile(path)
 		require.NoError(t, err)
-		require.NoError(t, os.WriteFile(path, []byte("\ufeff"+testenv.Replace(t, string(text), "\n", "\r\n")), 0o600))
+		saved := "\ufeff" + testenv.Replace(t, string(text), "\n", "\r\n")
+		if path == cert.KeyFile { // as PowerShell's > writes it
+			saved, err = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewEncoder().String(saved)
+			require.NoError(t, err)
+		}
+		require.NoError(t, os.WriteFile(path, []byte(saved), 0o600))
 	}
 	configFor, err := Client(Options{Cert: cert.CertFile, Key: cert.KeyFile, CA: ca.CertFile}, zap.NewNop())
 	require.NoError(t, err)

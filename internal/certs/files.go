@@ -6,10 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"sync"
 
 	"go.uber.org/zap"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // material is what the files hold.
@@ -84,6 +85,9 @@ func read(path string, into *string) error {
 		return nil
 	}
 	data, err := os.ReadFile(path)
-	*into = strings.TrimPrefix(string(data), "\ufeff") // PEM would skip the first block.
+	if err != nil {
+		return err
+	}
+	*into, _, err = transform.String(unicode.BOMOverride(transform.Nop), string(data)) // After a mark, PEM would skip the first block.
 	return err
 }

@@ -13,6 +13,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protopath"
+	"google.golang.org/protobuf/reflect/protorange"
+	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 	"pgregory.net/rapid"
 
@@ -45,6 +48,8 @@ func agreesWithProtobuf(t require.TestingT, r *request, message []byte) {
 	theirs, ours := proto.Unmarshal(message, &generated), r.decode(message)
 	switch {
 	case errors.Is(ours, errDescriptors), errors.Is(ours, errEntries):
+	case theirs == nil && ours != nil:
+		require.True(t, hasGroup(generated.ProtoReflect()), "nothing else may be refused")
 	case theirs == nil:
 		require.NoError(t, ours)
 		got := r.Call
@@ -56,6 +61,21 @@ func agreesWithProtobuf(t require.TestingT, r *request, message []byte) {
 	case ours == nil:
 		require.ErrorContains(t, theirs, "invalid UTF-8", "nothing else may be forgiven")
 	}
+}
+
+// hasGroup reports whether a message has an unknown field of the kind that proto3 has dropped.
+func hasGroup(message protoreflect.Message) (found bool) {
+	_ = protorange.Range(message, func(path protopath.Values) error { // It returns no error.
+		if last := path.Index(-1); last.Step.Kind() == protopath.UnknownAccessStep {
+			for unknown := last.Value.Bytes(); len(unknown) > 0; {
+				_, kind, size := protowire.ConsumeField(unknown)
+				found = found || kind == protowire.StartGroupType
+				unknown = unknown[size:]
+			}
+		}
+		return nil
+	})
+	return found
 }
 
 var (

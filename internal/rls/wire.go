@@ -2,8 +2,8 @@ package rls
 
 import (
 	"slices"
-	"unsafe"
 
+	"github.com/VictoriaMetrics/easyproto"
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
@@ -18,13 +18,14 @@ const (
 	nested = tag(protowire.BytesType) // a message, a string or bytes
 )
 
-// fields reads an encoded message one field at a time.
+// fields reads an encoded message one field at a time. A group, which proto3 does not have, is malformed.
 type fields struct {
 	rest      []byte
 	malformed bool
 
 	// The current field.
-	tag    tag
+	field  easyproto.FieldContext
+	tag    tag    // 0 for a number of fixed size, of which a request has none
 	number uint64 // of a varint
 	bytes  []byte // of a nested field
 }
@@ -33,30 +34,26 @@ func (f *fields) next() bool {
 	if len(f.rest) == 0 {
 		return false
 	}
-	number, kind, n := protowire.ConsumeTag(f.rest)
-	if n < 0 || !number.IsValid() {
+	var err error
+	f.rest, err = f.field.NextField(f.rest)
+	if err != nil || !protowire.Number(f.field.FieldNum).IsValid() {
 		f.malformed = true
 		return false
 	}
-	f.tag, f.rest = tag(protowire.EncodeTag(number, kind)), f.rest[n:]
-	switch kind {
-	case protowire.VarintType:
-		f.number, n = protowire.ConsumeVarint(f.rest)
-	case protowire.BytesType:
-		f.bytes, n = protowire.ConsumeBytes(f.rest)
-	default:
-		n = protowire.ConsumeFieldValue(number, kind, f.rest)
+	f.tag = 0
+	if bytes, ok := f.field.Bytes(); ok {
+		f.tag, f.bytes = tag(f.field.FieldNum)<<3|nested, bytes
+	} else if number, ok := f.field.Uint64(); ok {
+		f.tag, f.number = tag(f.field.FieldNum)<<3|varint, number
 	}
-	if n < 0 {
-		f.malformed = true
-		return false
-	}
-	f.rest = f.rest[n:]
 	return true
 }
 
 // text is the current field as a string that shares the message's memory, which must therefore never change.
-func (f *fields) text() string { return unsafe.String(unsafe.SliceData(f.bytes), len(f.bytes)) }
+func (f *fields) text() string {
+	text, _ := f.field.String()
+	return text
+}
 
 func (f *fields) err() error {
 	if f.malformed {
