@@ -36,7 +36,7 @@ spec:
       containers:
         - name: envoy-rls
           image: registry.example.com/envoy-rls:dev
-          args: [serve, --config=/etc/envoy-rls/rules, "--redis=redis://redis:6379", --replicas=2]
+          args: [serve, --config=/etc/envoy-rls/rules, "--redis=redis://redis:6379", --replicas=2, --http-json=false]
           ports:
             - {name: grpc, containerPort: 8081}
             - {name: http, containerPort: 8080}

@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"fmt"
 	"os/exec"
 	"slices"
 	"strings"
@@ -66,6 +67,31 @@ func TestDefaults(t *testing.T) {
 	assert.EqualValues(t, 2, *only[*appsv1.Deployment](t, m).Spec.Replicas)
 	assert.Equal(t, "registry.example.com/envoy-rls:dev", containerOf(t, m).Image)
 	assert.Contains(t, containerOf(t, m).Args, "--admin-addr=127.0.0.1:6070")
+	assert.Empty(t, only[*appsv1.Deployment](t, m).Spec.Template.Spec.ServiceAccountName)
+}
+
+func TestAServiceAccountOfOnesOwn(t *testing.T) {
+	t.Parallel()
+	m := render(t, values(t, leastValues), "--set=serviceAccount.name=mine")
+	assert.Empty(t, all[*corev1.ServiceAccount](m))
+	assert.Equal(t, "mine", only[*appsv1.Deployment](t, m).Spec.Template.Spec.ServiceAccountName)
+}
+
+func TestInlineTablesInstallUpToTheirBound(t *testing.T) {
+	t.Parallel()
+	table := func(kib int) string {
+		var rows strings.Builder
+		for i := uint32(0); rows.Len() < kib<<10; i++ {
+			fmt.Fprintf(&rows, "customer-%08x,pro\n", i*2654435761)
+		}
+		return "--set-file=tables.customers=" + testenv.TempFile(t, "customers.csv", rows.String()[:kib<<10])
+	}
+	api.Run(t, "kubectl create namespace large")
+	api.Run(t, fmt.Sprintf("helm install large %s --namespace large %s %s %s", chart, image, values(t, leastValues), table(750)))
+
+	output, err := helm(t, "template", image, values(t, leastValues), table(751))
+	require.Error(t, err)
+	assert.Contains(t, output, "inline tables have 751 KiB, and a Helm release holds 750 KiB")
 }
 
 func TestEveryOption(t *testing.T) {
@@ -91,6 +117,10 @@ func TestEveryOption(t *testing.T) {
 		assert.Equal(t, "critical", pod.Spec.PriorityClassName)
 		assert.Equal(t, "edge", pod.Spec.NodeSelector["pool"])
 		assert.Equal(t, "pull", pod.Spec.ImagePullSecrets[0].Name)
+		assert.Equal(t, "before", pod.Spec.InitContainers[0].Name)
+		assert.Equal(t, "beside", pod.Spec.Containers[1].Name)
+		assert.Contains(t, container.Args, "--http-json=true")
+		assert.Contains(t, named[*corev1.ServiceAccount](t, m, pod.Spec.ServiceAccountName).Annotations, "eks.amazonaws.com/role-arn")
 		assert.Len(t, pod.Spec.Tolerations, 1)
 		assert.NotNil(t, pod.Spec.Affinity.NodeAffinity)
 		assert.Equal(t, "redis-ca", pod.Spec.Volumes[2].Secret.SecretName)
@@ -171,6 +201,7 @@ func TestWrongValuesAreNamed(t *testing.T) {
 		`tables: {customers: {key: a.csv}}`:                                 "customers",
 		`istio: {enabled: true, workloadLabels: {app: shop}}`:               "set istio.domain",
 		`istio: {timeout: 100ms}`:                                           "timeout",
+		`serviceAccount: {annotations: {a: b}}`:                             "set serviceAccount.create",
 		`replicaCount: 3`:                                                   "replicaCount",
 		`extraEnv: [{name: SHADOW_MODE, value: true}]`:                      "extraEnv",
 

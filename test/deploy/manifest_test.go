@@ -43,7 +43,7 @@ func decode(t *testing.T, stream string) (m manifest) {
 		require.NoError(t, yaml.Unmarshal([]byte(document), &kind))
 		object := map[string]metav1.Object{
 			"ConfigMap": new(corev1.ConfigMap), "Namespace": new(corev1.Namespace), "Service": new(corev1.Service),
-			"Deployment": new(appsv1.Deployment), "HorizontalPodAutoscaler": new(autoscalingv2.HorizontalPodAutoscaler),
+			"ServiceAccount": new(corev1.ServiceAccount), "Deployment": new(appsv1.Deployment), "HorizontalPodAutoscaler": new(autoscalingv2.HorizontalPodAutoscaler),
 			"NetworkPolicy": new(networkingv1.NetworkPolicy), "PodDisruptionBudget": new(policyv1.PodDisruptionBudget),
 			"PrometheusRule": new(prometheusRule), "ServiceMonitor": new(serviceMonitor), "EnvoyFilter": new(envoyFilter),
 		}[kind.Kind]

@@ -91,6 +91,7 @@ func TestOwnConfigMapAndSecrets(t *testing.T) {
 			assert.True(t, passes(t, pod, "api", "user=u1"))
 
 			assert.Equal(t, http.StatusOK, testenv.Get(t, "http://"+pod.Addr(8080)+"/metrics").Status)
+			assert.Equal(t, http.StatusNotFound, testenv.Get(t, "http://"+pod.Addr(8080)+"/json").Status)
 			assert.NotContains(t, pod.Output(), "s3cret")
 			assert.NotContains(t, pod.Output(), secrets["admin/token"])
 		})

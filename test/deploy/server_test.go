@@ -85,7 +85,7 @@ func TestTheChartUpgradesFromTheRelease(t *testing.T) {
 
 	deployment, err := cluster.Get[appsv1.Deployment](api, "/apis/apps/v1/namespaces/upgraded/deployments/envoy-rls")
 	require.NoError(t, err)
-	assert.Equal(t, "envoy-rls-0.2.0", deployment.Labels["helm.sh/chart"])
+	assert.Equal(t, "envoy-rls-0.3.0", deployment.Labels["helm.sh/chart"])
 	api.Run(t, `spec=$(kubectl -n upgraded get deploy envoy-rls -o jsonpath={.spec.template.spec})
 		kubectl -n upgraded create -f - <<<'{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "admitted"}, "spec": '"$spec}"`)
 	api.Run(t, "helm rollback envoy-rls 1 --namespace upgraded")

@@ -24,7 +24,7 @@ const (
 func containerOf(t *testing.T, m manifest) corev1.Container {
 	t.Helper()
 	containers := only[*appsv1.Deployment](t, m).Spec.Template.Spec.Containers
-	require.Len(t, containers, 1)
+	require.NotEmpty(t, containers)
 	return containers[0]
 }
 

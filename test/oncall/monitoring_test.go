@@ -56,9 +56,10 @@ func dashboardQueries(t *testing.T) (queries []string) {
 		Panels []struct{ Targets []struct{ Expr string } }
 	}
 	require.NoError(t, json.Unmarshal([]byte(testenv.RepoFile(t, dashboardFile)), &dashboard))
-	variables := strings.NewReplacer("$job", "envoy-rls", "$domain", "api", "$__rate_interval", "2m")
+	variables := strings.NewReplacer("$namespace", ".*", "$job", "envoy-rls", "$domain", "api", "$__rate_interval", "2m")
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
+			assert.Equal(t, strings.Count(target.Expr, "envoy_rls_"), strings.Count(target.Expr, "$namespace"), target.Expr)
 			queries = append(queries, variables.Replace(target.Expr))
 		}
 	}

@@ -1,6 +1,6 @@
 # Required: image, rules or existingRulesConfigMap, and redis.url or redis.urlSecret.
 
-# No image is published. Build one from the Dockerfile and push it to your registry.
+# A released chart names its release's image here. In a clone, build one from the Dockerfile and push it to your registry.
 image:
   repository: ""
   tag: ""
@@ -19,9 +19,10 @@ rules: {}
 # In place of rules: a ConfigMap of yours, each key of which is a rule file.
 existingRulesConfigMap: ""
 
-# Tables that come from CSV files and not from Redis, by name; see docs/plans.md. Kubernetes holds 1 MiB in a ConfigMap.
+# Tables that come from CSV files and not from Redis, by name; see docs/plans.md.
 #   --set-file tables.customers=customers.csv
-# or from a ConfigMap or Secret of yours, where the key is NAME.csv unless you give one:
+# Such tables and the rules may have 750 KiB together, and about 480 KiB if they are random keys, which Helm cannot compress.
+# Or from a ConfigMap or Secret of yours, of up to 1 MiB, where the key is NAME.csv unless you give one:
 #   tables:
 #     blocked: {configMap: blocklists}
 #     customers: {secret: billing, key: export.csv}
@@ -42,6 +43,16 @@ admin:
   # A token that sees as much and changes nothing, as for a customer dashboard. It opens the port too.
   readTokenSecret: {name: "", key: token}
 
+# Serves /json, with which any budget can be spent, on the port that probes and Prometheus use.
+httpJSON: false
+
+# The pods' identity, which an IAM login to Redis goes by; see docs/managed-redis.md. By default it is the namespace's.
+serviceAccount:
+  create: false
+  # By default the name of the other objects. Without create, a ServiceAccount of yours.
+  name: ""
+  annotations: {} # such as {eks.amazonaws.com/role-arn: ...}
+
 # How long a stopping pod goes on answering, so that every Envoy learns of it first.
 drainSeconds: 10
 
@@ -50,6 +61,9 @@ extraArgs: []
 extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []
+# More containers in each pod, as Kubernetes writes them. They can mount extraVolumes.
+initContainers: []
+extraContainers: []
 
 # Not used with autoscaling.
 replicas: 2
@@ -88,7 +102,7 @@ affinity: {}
 # Pods are spread over each of these node labels, where there is room.
 spreadOver: [topology.kubernetes.io/zone, kubernetes.io/hostname]
 
-# Whoever reaches gRPC, or /json on the HTTP port, can spend any budget. Each list holds NetworkPolicy peers, such as
+# Whoever reaches gRPC can spend any budget. Each list holds NetworkPolicy peers, such as
 #   - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: istio-system}}
 # and an empty list admits no one.
 networkPolicy:

@@ -15,6 +15,12 @@ extraArgs: [--failure-mode=local]
 extraEnv: [{name: REDIS_TLS_CACERT, value: /etc/redis/ca.crt}]
 extraVolumes: [{name: ca, secret: {secretName: redis-ca}}]
 extraVolumeMounts: [{name: ca, mountPath: /etc/redis}]
+httpJSON: true
+serviceAccount: {create: true, annotations: {eks.amazonaws.com/role-arn: "arn:aws:iam::123456789012:role/limits"}}
+initContainers:
+  - {name: before, image: before, securityContext: &restricted {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}
+extraContainers:
+  - {name: beside, image: beside, securityContext: *restricted}
 autoscaling: {enabled: true, minReplicas: 3, maxReplicas: 1000000}
 podDisruptionBudget: {maxUnavailable: 25%}
 podSecurityContext: {runAsUser: 1000650000}

@@ -30,3 +30,13 @@ metadata:
 {{- define "envoy-rls.adminOpen" -}}
 {{ or .Values.admin.tokenSecret.name (.Values.admin.readTokenSecret).name "" }}
 {{- end }}
+
+{{/* The pods' ServiceAccount, or nothing for the namespace's default. */}}
+{{- define "envoy-rls.serviceAccount" -}}
+{{- with .Values.serviceAccount }}{{ .name | default (ternary "" (include "envoy-rls.name" $) (not .create)) }}{{ end }}
+{{- end }}
+
+{{/* The text of a rule file. */}}
+{{- define "envoy-rls.ruleFile" -}}
+{{ ternary . (toYaml .) (kindIs "string" .) }}
+{{- end }}

@@ -16,6 +16,10 @@ spec:
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
+      {{- with include "envoy-rls.serviceAccount" . }}
+      serviceAccountName: {{ quote . }}
+      {{- end }}
+      # The clouds bring a token of their own for IAM.
       automountServiceAccountToken: false
       # Or a Service named grpc would set GRPC_PORT.
       enableServiceLinks: false
@@ -30,6 +34,7 @@ spec:
             - --config=/etc/envoy-rls/rules
             - --grpc-addr=:8081
             - --http-addr=:8080
+            - --http-json={{ .Values.httpJSON | default false }}
             - --admin-addr={{ if not (include "envoy-rls.adminOpen" .) }}127.0.0.1{{ end }}:6070
             - --drain={{ int .Values.drainSeconds }}s
             - --replicas={{ ternary .Values.autoscaling.minReplicas .Values.replicas .Values.autoscaling.enabled | max 1 }}
@@ -82,6 +87,9 @@ spec:
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
+        {{- with .Values.extraContainers }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
       volumes:
         - name: rules
           configMap:
@@ -113,7 +121,7 @@ spec:
             matchLabels: {{- include "envoy-rls.selector" $ | nindent 14 }}
         {{- end }}
       {{- end }}
-      {{- range $field, $value := pick .Values "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+      {{- range $field, $value := pick .Values "initContainers" "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
       {{- if $value }}
       {{- dict $field $value | toYaml | nindent 6 }}
       {{- end }}

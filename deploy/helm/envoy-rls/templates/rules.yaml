@@ -5,7 +5,7 @@ kind: ConfigMap
 data:
   {{- $files := dict }}
   {{- range $name, $rules := . }}
-    {{- $_ := set $files (printf "%s.yaml" $name) (ternary $rules (toYaml $rules) (kindIs "string" $rules)) }}
+    {{- $_ := set $files (printf "%s.yaml" $name) (include "envoy-rls.ruleFile" $rules) }}
   {{- end }}
   {{- toYaml $files | nindent 2 }}
 {{- end }}

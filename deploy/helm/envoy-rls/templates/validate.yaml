@@ -2,13 +2,23 @@
 {{- $problems := list }}
 {{- with .Values }}
   {{- if not (and .image.repository .image.tag) }}
-    {{- $problems = append $problems "set image.repository and image.tag: no image is published, so build and push your own" }}
+    {{- $problems = append $problems "set image.repository and image.tag: a chart from a clone has no image, so build and push your own" }}
   {{- end }}
   {{- if eq (empty .rules) (empty .existingRulesConfigMap) }}
     {{- $problems = append $problems "set either rules or existingRulesConfigMap" }}
   {{- end }}
   {{- if eq (empty .redis.url) (empty .redis.urlSecret.name) }}
     {{- $problems = append $problems "set either redis.url or redis.urlSecret.name" }}
+  {{- end }}
+  {{- /* Helm keeps two compressed copies of them in the release's Secret, and Kubernetes holds 1 MiB there. */}}
+  {{- $bytes := 0 }}
+  {{- range .rules }}{{ $bytes = add $bytes (len (include "envoy-rls.ruleFile" .)) }}{{ end }}
+  {{- range .tables }}{{ if kindIs "string" . }}{{ $bytes = add $bytes (len .) }}{{ end }}{{ end }}
+  {{- if gt $bytes (mul 750 1024) }}
+    {{- $problems = append $problems (printf "rules and inline tables have %d KiB, and a Helm release holds 750 KiB of them: put a table in Redis with `envoy-rls table sync`, or in a ConfigMap of yours with tables.NAME.configMap, or the rules in existingRulesConfigMap" (div (add $bytes 1023) 1024)) }}
+  {{- end }}
+  {{- if and (.serviceAccount).annotations (not .serviceAccount.create) }}
+    {{- $problems = append $problems "set serviceAccount.create, or serviceAccount.annotations go nowhere" }}
   {{- end }}
   {{- if and .autoscaling.enabled (gt (int .autoscaling.minReplicas) (int .autoscaling.maxReplicas)) }}
     {{- $problems = append $problems "autoscaling.minReplicas is above autoscaling.maxReplicas" }}
