@@ -7,15 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 )
 
 // Process is all that the program takes from its surroundings, so that a test can run the whole of it.
 type Process struct {
+	Name           string   // by which the program was started
 	Args           []string // without the program's name
 	Getenv         func(name string) string
 	Environ        []string // NAME=value for every variable, to find those that nothing reads
@@ -74,11 +72,11 @@ func newRoot(p Process) *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.SetArgs(withCommand(p.Args))
 	root.SetOut(p.Stdout)
 	root.SetErr(p.Stderr)
 	root.AddCommand(
 		newServeCommand(p),
+		newHealthCommand(),
 		newCallCommand(),
 		newCheckCommand(p),
 		newExplainCommand(p),
@@ -93,17 +91,6 @@ func newRoot(p Process) *cobra.Command {
 		newHistoryCommand(p),
 		newVersionCommand(),
 	)
+	root.SetArgs(commandLine(root, p))
 	return root
-}
-
-// withCommand makes serve the default, since deployments of envoyproxy/ratelimit give no arguments. Those that give
-// its path as a compose file's command, or a pod's args, have that added to the image's entry point.
-func withCommand(args []string) []string {
-	if len(args) > 0 && path.Base(args[0]) == "ratelimit" {
-		args = args[1:]
-	}
-	if len(args) > 0 && (!strings.HasPrefix(args[0], "-") || slices.Contains([]string{"-h", "--help", "-v", "--version"}, args[0])) {
-		return args
-	}
-	return append([]string{"serve"}, args...)
 }

@@ -32,7 +32,7 @@ envoyproxy/ratelimit and reads that program's environment; docs/settings.md list
 		Args: cobra.NoArgs,
 	}
 	s := settings.New(cmd.Flags())
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	cmd.RunE = func(cmd *cobra.Command, stray []string) error {
 		if err := s.Resolve(p.Getenv); err != nil {
 			return usageError{err}
 		}
@@ -40,6 +40,9 @@ envoyproxy/ratelimit and reads that program's environment; docs/settings.md list
 			return misuse("no rules: give --config PATH, or RUNTIME_ROOT and RUNTIME_SUBDIRECTORY")
 		}
 		s.WarnOfUnknown(p.Environ)
+		if len(stray) > 0 {
+			s.Warnings = append(s.Warnings, strayWarning(stray))
+		}
 		gctune.Apply()
 		return serve(cmd.Context(), s, newLogger(s.Log, p.Stderr))
 	}

@@ -18,6 +18,11 @@ type composeService struct {
 	Build   struct{ Context string }
 	Deploy  struct{ Replicas int }
 	Volumes []struct{ Source, Target string }
+	Ports   []struct {
+		HostIP string `yaml:"host_ip"`
+	}
+	Healthcheck struct{ Test []string }
+	DependsOn   map[string]struct{ Condition string } `yaml:"depends_on"`
 }
 
 // No container runs here. The test shows that Compose accepts the file, that
@@ -32,9 +37,13 @@ func TestComposeFile(t *testing.T) {
 			_, err := os.Stat(volume.Source)
 			assert.NoError(t, err, name)
 		}
+		for _, port := range service.Ports {
+			assert.Equal(t, "127.0.0.1", port.HostIP, name)
+		}
 	}
-	for _, name := range []string{"envoy-a", "envoy-b", "envoy-rls", "redis", "upstream"} {
-		require.Contains(t, project.Services, name)
+	for name, earlier := range map[string]string{"envoy-a": "envoy-rls", "envoy-b": "envoy-rls", "envoy-rls": "redis"} {
+		assert.Equal(t, "service_healthy", project.Services[name].DependsOn[earlier].Condition, name)
+		require.NotEmpty(t, project.Services[earlier].Healthcheck.Test, earlier)
 	}
 	rls := project.Services["envoy-rls"]
 	assert.Equal(t, 2, rls.Deploy.Replicas)
@@ -46,5 +55,8 @@ func TestComposeFile(t *testing.T) {
 	for _, arg := range rls.Command[1:] {
 		args = append(args, onThisHost.Replace(arg))
 	}
-	assertLimitsLogins(t, testenv.Binary(t), testenv.StartService(t, args...))
+	replica := testenv.StartService(t, args...)
+	assertLimitsLogins(t, testenv.Binary(t), replica)
+	require.Equal(t, []string{"CMD", "/bin/envoy-rls"}, rls.Healthcheck.Test[:2])
+	run(t, ".", testenv.Binary(t), append(rls.Healthcheck.Test[2:], "--addr", replica.HTTPAddr)...)
 }
