@@ -34,6 +34,9 @@ func (s *Service) appendHeaders(b []byte, v *engine.Verdict) []byte {
 	if v.RetryAfter > 0 {
 		b = appendNumberHeader(b, responseHeader, retryAfterHeader, seconds(v.RetryAfter))
 	}
+	if s.UnitHeaders {
+		b = appendUnitHeaders(b, v)
+	}
 	b = s.LimitHeaders.appendNearest(b, responseHeader, v)
 	b = s.RequestHeaders.appendNearest(b, requestHeader, v)
 	c := tightest(v)

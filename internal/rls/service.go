@@ -26,6 +26,7 @@ type Options struct {
 	Shadow         bool         // no call is refused, as in [engine.Options]
 	LimitHeaders   *HeaderNames // if set, every response has envoyproxy/ratelimit's three headers under these names
 	RequestHeaders *HeaderNames // if set, Envoy adds the same three to the request that it sends upstream
+	UnitHeaders    bool         // every response has an amount and a remainder for each period
 	EchoMetadata   bool         // dynamic metadata repeats the call, and holds that of the rules it passed
 }
 

@@ -39,6 +39,7 @@ type Answers struct {
 	Shadow, Quota  bool
 	LimitHeaders   *rls.HeaderNames // on responses; nil if off
 	RequestHeaders *rls.HeaderNames // on requests to the upstream; nil if off
+	UnitHeaders    bool
 	EchoMetadata   bool
 
 	Replicas        int // how many share the limits, as long as no Redis has told

@@ -76,7 +76,7 @@ func New(c Config, version string, log *zap.Logger) (*Server, error) {
 		Engine: core, HasRules: rules.loaded.Load,
 		Rejected: rejected, Logger: log,
 		Shadow: c.Answers.Shadow, EchoMetadata: c.Answers.EchoMetadata,
-		LimitHeaders: c.Answers.LimitHeaders, RequestHeaders: c.Answers.RequestHeaders,
+		LimitHeaders: c.Answers.LimitHeaders, RequestHeaders: c.Answers.RequestHeaders, UnitHeaders: c.Answers.UnitHeaders,
 	})
 	health := newHealth(c.Life, rules, keeper, redis)
 	ports, err := newPorts(c, handlers{service, quotas, adminHandler, health, monitor, rejected}, log)

@@ -18,7 +18,8 @@ import (
 
 // StatsOptions say where the statistics of envoyproxy/ratelimit go. Prometheus can be on beside either of the others.
 type StatsOptions struct {
-	Disabled bool // DISABLE_STATS
+	Disabled     bool // DISABLE_STATS
+	SanitizeDots bool // SANITIZE_DESCRIPTOR_METRIC_DOTS
 
 	StatsD        bool              // USE_STATSD
 	DogStatsD     bool              // USE_DOG_STATSD, which takes StatsD's place
@@ -45,9 +46,8 @@ type statistics struct {
 }
 
 func newStatistics(options Options) (*statistics, error) {
-	s := &statistics{
-		options: options.Stats, table: refstats.New(options.Rules, options.NearLimitRatio), registry: prometheus.NewRegistry(),
-	}
+	table := refstats.New(options.Rules, options.NearLimitRatio, options.Stats.SanitizeDots)
+	s := &statistics{options: options.Stats, table: table, registry: prometheus.NewRegistry()}
 	if s.options.Disabled {
 		return s, nil
 	}

@@ -389,3 +389,24 @@ func TestTracingThatIsOffIsNotOnACallsPath(t *testing.T) {
 	assert.Empty(t, s.ServerOptions())
 	assert.Same(t, handler, s.TraceHTTP(handler))
 }
+
+func TestRefundsAreNegativeHits(t *testing.T) {
+	s := newShop(t, StatsOptions{})
+	refund := entries("user", "u1")
+	refund.Refund = true
+	s.decide("shop", 7, entries("user", "u1"))
+	s.decide("shop", 3, refund)
+	assert.Subset(t, s.stats.table.Totals(true), map[string]uint64{
+		"ratelimit.service.rate_limit.shop.user.total_hits": 7, "ratelimit.service.rate_limit.shop.user.total_negative_hits": 3,
+	})
+}
+
+func TestSanitizedDotsStartNoLevel(t *testing.T) {
+	s := newShop(t, StatsOptions{SanitizeDots: true})
+	s.decide("shop", 1, entries("plan", "pro", "path", "/a.b:c|d"))
+	s.decide("shop", 1, entries("ip", "a.example"))
+	s.decide("shop", 1, withOwnLimit(entries("o.wn", "v.1", "k", "w")))
+	for _, name := range []string{"plan_pro.path_/a_b_c_d", "ip_a_example", "o_wn_v_1.k_w"} {
+		assert.EqualValues(t, 1, s.stats.table.Totals(true)["ratelimit.service.rate_limit.shop."+name+".total_hits"], name)
+	}
+}

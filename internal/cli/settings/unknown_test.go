@@ -15,13 +15,11 @@ func unknown(t *testing.T, environment ...string) []string {
 
 func TestUnknownVariablesThatSeemOursAreNamedWithoutTheirValues(t *testing.T) {
 	for name, hint := range map[string]string{
-		"REDIS_AWS_IAM_AUTH":              "",
-		"LIMIT_PER_UNIT_HEADERS_ENABLED":  "",
-		"SANITIZE_DESCRIPTOR_METRIC_DOTS": "",
-		"RLS_NOTHING_LIKE_IT":             "",
-		"RLS_FAILUREMODE":                 "; did you mean RLS_FAILURE_MODE?",
-		"RLS_REDIS_TIMOUT":                "; did you mean RLS_REDIS_TIMEOUT?",
-		"SHADOW_MOD":                      "; did you mean SHADOW_MODE?",
+		"REDIS_OF_A_LATER_VERSION": "",
+		"RLS_NOTHING_LIKE_IT":      "",
+		"RLS_FAILUREMODE":          "; did you mean RLS_FAILURE_MODE?",
+		"RLS_REDIS_TIMOUT":         "; did you mean RLS_REDIS_TIMEOUT?",
+		"SHADOW_MOD":               "; did you mean SHADOW_MODE?",
 	} {
 		assert.Equal(t, []string{name + " has no effect: envoy-rls has no such setting" + hint}, unknown(t, name+"=s3cret"))
 	}

@@ -1,10 +1,10 @@
 # From StatsD-style names to Prometheus's, in statsd_exporter's format. Levels below the second key are summed.
 mappings:
-  - match: '^ratelimit\.service\.rate_limit\.([^.]*)\.([^.]*)\.(total_hits|over_limit|near_limit|within_limit|shadow_mode)$'
+  - match: '^ratelimit\.service\.rate_limit\.([^.]*)\.([^.]*)\.(total_hits|total_negative_hits|over_limit|near_limit|within_limit|shadow_mode)$'
     match_type: regex
     name: ratelimit_service_rate_limit_$3
     labels: {domain: $1, key1: $2}
-  - match: '^ratelimit\.service\.rate_limit\.([^.]*)\.([^.]*)\.([^.]*)\.(?:.*\.)?(total_hits|over_limit|near_limit|within_limit|shadow_mode)$'
+  - match: '^ratelimit\.service\.rate_limit\.([^.]*)\.([^.]*)\.([^.]*)\.(?:.*\.)?(total_hits|total_negative_hits|over_limit|near_limit|within_limit|shadow_mode)$'
     match_type: regex
     name: ratelimit_service_rate_limit_$4
     labels: {domain: $1, key1: $2, key2: $3}

@@ -9,7 +9,7 @@ import (
 
 // hits are the counters of one name. They count cost, not calls, and a cost that crosses a threshold is split at it.
 type hits struct {
-	total, over, near, within, shadow atomic.Uint64
+	total, over, near, within, shadow, refunded atomic.Uint64
 }
 
 // observe counts an outcome that n requests had.
@@ -51,4 +51,7 @@ func (h *hits) addTo(totals map[string]uint64, name string) {
 	totals[name+".near_limit"] += h.near.Load()
 	totals[name+".within_limit"] += h.within.Load()
 	totals[name+".shadow_mode"] += h.shadow.Load()
+	if refunded := h.refunded.Load(); refunded > 0 { // Few limits have refunds, and each name is a series to store.
+		totals[name+".total_negative_hits"] += refunded
+	}
 }

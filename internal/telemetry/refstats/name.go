@@ -28,15 +28,34 @@ func showsValues(l *limits.Limit) bool {
 	return false
 }
 
+// namer makes limits' names, each of which has a level for every entry of a descriptor.
+type namer struct {
+	sanitizeDots bool // a dot in a key or a value starts no level
+}
+
 // ruleName is the name of a limit apart from any client's values.
-func ruleName(domain string, l *limits.Limit) string { return string(appendName(nil, domain, l, nil)) }
+func (n namer) ruleName(domain string, l *limits.Limit) string {
+	return string(n.appendName(nil, domain, l, nil))
+}
+
+// endLevel finishes the level that starts with the dot at b[start].
+func (n namer) endLevel(b []byte, start int) {
+	for i := start + 1; n.sanitizeDots && i < len(b); i++ {
+		if b[i] == '.' {
+			b[i] = '_'
+		}
+	}
+}
 
 // appendName gives domain.key_value.key_value, not yet sanitised. A rule's several limits are told apart by their names.
-func appendName(b []byte, domain string, l *limits.Limit, entries []limits.Entry) []byte {
+func (n namer) appendName(b []byte, domain string, l *limits.Limit, entries []limits.Entry) []byte {
 	b = append(b, domain...)
 	if l.Rule == nil {
 		for _, e := range entries {
-			if b = appendEntry(b, e); len(b) > maxNameBytes {
+			start := len(b)
+			b = appendEntry(b, e)
+			n.endLevel(b, start)
+			if len(b) > maxNameBytes {
 				break
 			}
 		}
@@ -49,6 +68,7 @@ func appendName(b []byte, domain string, l *limits.Limit, entries []limits.Entry
 	}
 	slices.Reverse(chain)
 	for depth, r := range chain {
+		start := len(b)
 		if entries != nil && !r.Shared && (l.Rule.DetailedMetric || r.ValueToMetric) {
 			b = appendEntry(b, entries[depth])
 			if entries[depth].Value == "" && l.Rule.DetailedMetric && !slices.ContainsFunc(chain, isShared) {
@@ -57,6 +77,7 @@ func appendName(b []byte, domain string, l *limits.Limit, entries []limits.Entry
 		} else {
 			b = appendRule(b, r)
 		}
+		n.endLevel(b, start)
 	}
 	if len(l.Rule.Limits) > 1 {
 		b = append(append(b, '.'), l.Name...)

@@ -25,6 +25,7 @@ const maxMilliseconds = 10_000
 
 // Stats is the table of statistics. It is safe for concurrent use.
 type Stats struct {
+	namer
 	nearRatio float32
 
 	ruleNames      *series.Table[string, hits]
@@ -36,12 +37,15 @@ type Stats struct {
 	responseTimes [maxMilliseconds + 1]atomic.Uint64 // calls by whole milliseconds
 }
 
-// New returns an empty table. Hits past nearLimitRatio of a limit are near it.
-func New(rules func() *limits.RuleSet, nearLimitRatio float64) *Stats {
+// New returns an empty table. Hits past nearLimitRatio of a limit are near it. With sanitizeDots, a name has "_" for each
+// dot in a key or a value.
+func New(rules func() *limits.RuleSet, nearLimitRatio float64, sanitizeDots bool) *Stats {
+	names := namer{sanitizeDots}
 	return &Stats{
+		namer:     names,
 		nearRatio: float32(nearLimitRatio),
 		ruleNames: series.New[string, hits](series.Options[string]{
-			Rules: rules, Size: series.CountLimits, Positions: series.LimitsBy(ruleName),
+			Rules: rules, Size: series.CountLimits, Positions: series.LimitsBy(names.ruleName),
 			Max: MaxRuleNames, Overflow: series.Overflow + "." + series.Overflow,
 		}),
 		clientNames:    clientTable{max: MaxClientNames, entries: map[string]*clientEntry{}},
@@ -64,8 +68,11 @@ func (s *Stats) Observe(call *limits.Call, v *engine.Verdict, took time.Duration
 	for i := range v.Outcomes {
 		c := &v.Outcomes[i]
 		failed = failed || c.Failure != ""
-		if c.Effect.OfRequest() {
-			s.hitsOf(v, c.Limit, call.Descriptors[c.Descriptor].Entries).observe(c, float64(n), s.nearRatio)
+		switch d := &call.Descriptors[c.Descriptor]; {
+		case c.Effect == engine.RefundTaken:
+			add(&s.hitsOf(v, c.Limit, d.Entries).refunded, c.Cost)
+		case c.Effect.OfRequest():
+			s.hitsOf(v, c.Limit, d.Entries).observe(c, float64(n), s.nearRatio)
 		}
 	}
 	if v.Shadowed {
@@ -78,10 +85,10 @@ func (s *Stats) Observe(call *limits.Call, v *engine.Verdict, took time.Duration
 
 func (s *Stats) hitsOf(v *engine.Verdict, l *limits.Limit, entries []limits.Entry) *hits {
 	if !showsValues(l) {
-		return s.ruleNames.At(v.Rules, l.Index, func() string { return ruleName(v.Domain.Name, l) })
+		return s.ruleNames.At(v.Rules, l.Index, func() string { return s.ruleName(v.Domain.Name, l) })
 	}
 	var buffer [maxNameBytes]byte
-	if name := appendName(buffer[:0], v.Domain.Name, l, entries); len(name) <= maxNameBytes {
+	if name := s.appendName(buffer[:0], v.Domain.Name, l, entries); len(name) <= maxNameBytes {
 		if h := s.clientNames.get(name); h != nil {
 			return h
 		}
