@@ -51,8 +51,8 @@ func (o *Override) Effect() string {
 	return effect
 }
 
-// stored is the body of a note. The note's name and TTL give the rest. Replicas of different releases read each other's,
-// so a field may be added but not changed, and may be missing.
+// stored is the body of a note. The note's name and TTL give the rest. Redis holds it, so a field may be added but not
+// changed. Only the first four are always there.
 type stored struct {
 	desc.Text
 	Digest     limits.DescriptorID `json:"digest"`
