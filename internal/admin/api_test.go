@@ -105,7 +105,7 @@ func TestBadRequestsNameTheCause(t *testing.T) {
 		status                  int
 		cause                   string
 	}{
-		{set, "user=u", `, "unlimited": true`, 400, "want a duration from 1s to 744h"},
+		{set, "user=u", `, "unlimited": true`, 400, "want a duration from 1s to 31d"},
 		{set, "user=u", `, "unlimited": true, "for": "745h"`, 400, "want a duration"},
 		{set, "user=u", `, "unlimited": true, "for": "-1h"`, 400, "want a duration"},
 		{set, "user=u", `, "for": "1h"`, 400, "either an amount or unlimited"},

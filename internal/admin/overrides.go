@@ -19,8 +19,8 @@ import (
 	"envoy-rls/internal/limits/table"
 )
 
-// MaxOverride is how long an override may last: enough for a monthly quota. What is needed for longer is a rule.
-const MaxOverride = 31 * 24 * time.Hour
+// MaxOverrideDays is how long an override may last: enough for a monthly quota. What is needed for longer is a rule.
+const MaxOverrideDays = 31
 
 // maxSharers is how many of the rules that share a raised counter are named.
 const maxSharers = 20
@@ -31,7 +31,7 @@ type OverrideRequest struct {
 	Limit     string  `json:"limit,omitempty"` // its name; needed with an Amount above 0 if the rule has several
 	Amount    *uint64 `json:"amount,omitempty"`
 	Unlimited bool    `json:"unlimited,omitempty"`
-	For       string  `json:"for"` // a Go duration
+	For       string  `json:"for"` // such as 2h or 30d
 }
 
 // Overrides lists the overrides in force.
@@ -62,7 +62,9 @@ func (s *server) setOverride(r *http.Request, q OverrideRequest) (o overrides.Ov
 		return o, err
 	}
 	o.Text, o.Digest, o.Amount = desc.Of(call.Domain, &call.Descriptors[0], s.HideValues), digestOf(call), q.Amount
-	o.Rate = rateOf(engine.Preview(s.Engine.Rules(), s.tablesNow(), call).Outcomes, &o)
+	if o.Rate, err = rateOf(engine.Preview(s.Engine.Rules(), s.tablesNow(), call).Outcomes, &o); err != nil {
+		return o, err
+	}
 	o.Raises, o.SharedWith = raisedBy(s.Engine.Rules(), s.tablesNow(), call, &o)
 	switch o, err = s.Overrides.Set(r.Context(), o, ttl); {
 	case errors.Is(err, board.ErrFull):
@@ -97,9 +99,10 @@ func overrideChange(action history.Action, o *overrides.Override, until string) 
 }
 
 func (q *OverrideRequest) validate() (ttl time.Duration, err error) {
-	switch ttl, err = time.ParseDuration(q.For); {
-	case err != nil, ttl < time.Second, ttl > MaxOverride:
-		return 0, fail(http.StatusBadRequest, "for %q: want a duration from 1s to %gh", q.For, MaxOverride.Hours())
+	ttl, err = limits.ParseDuration(q.For)
+	switch {
+	case err != nil, ttl < time.Second, ttl > MaxOverrideDays*24*time.Hour:
+		return 0, fail(http.StatusBadRequest, "for %.40q: want a duration from 1s to %dd", q.For, MaxOverrideDays)
 	case q.Unlimited == (q.Amount != nil):
 		return 0, fail(http.StatusBadRequest, "give either an amount or unlimited")
 	case q.Amount != nil && *q.Amount > limits.MaxAmount:
@@ -131,15 +134,20 @@ func (q *OverrideRequest) chooseLimit(rules *limits.RuleSet, tables table.View, 
 	return q.Limit, nil
 }
 
-// rateOf returns an override's amount with the period of the limit that it is for, if that is one limit.
-func rateOf(checks []engine.Outcome, o *overrides.Override) string {
+// rateOf returns an override's amount with the period of the limit that it is for, if that is one limit. It refuses an
+// amount that the limit cannot have.
+func rateOf(checks []engine.Outcome, o *overrides.Override) (string, error) {
 	for _, c := range checks {
-		if rate := c.Limit.Rate; o.Amount != nil && (len(checks) == 1 || c.Limit.Label() == o.Limit) {
-			rate.Amount = *o.Amount
-			return rate.String()
+		if o.Amount == nil || len(checks) > 1 && c.Limit.Label() != o.Limit {
+			continue
 		}
+		rate := c.Limit.WithAmount(*o.Amount).Rate
+		if rate.Amount < *o.Amount {
+			return "", fail(http.StatusBadRequest, "amount %d: the most for this limit is %v; for no limit, use --unlimited", *o.Amount, rate)
+		}
+		return rate.String(), nil
 	}
-	return ""
+	return "", nil
 }
 
 // raisedBy returns the shared counters that an override raises, and the rules of those who share them.

@@ -36,7 +36,7 @@ type RowRequest struct {
 	Value   string            `json:"value"`
 	Group   string            `json:"group,omitempty"`
 	Amounts map[string]Amount `json:"amounts,omitempty"`
-	For     string            `json:"for,omitempty"` // a Go duration; without it the row does not expire
+	For     string            `json:"for,omitempty"` // such as 24h or 30d; without it the row does not expire
 }
 
 // RowChange is a value's row before and after a change. Either is nil if it had none.
@@ -163,9 +163,9 @@ func (q *RowRequest) row(now time.Time) (row table.Row, doubt string, err error)
 		row = row.WithAmount(limit, uint64(amount))
 	}
 	if q.For != "" {
-		lasts, err := time.ParseDuration(q.For)
+		lasts, err := limits.ParseDuration(q.For)
 		if err != nil || lasts < time.Second {
-			return row, "", fail(http.StatusBadRequest, "a row lasts for a second or more, such as 90s or 24h, not %.40q", q.For)
+			return row, "", fail(http.StatusBadRequest, "a row lasts for a second or more, such as 90s, 24h or 30d, not %.40q", q.For)
 		}
 		row.Expires = now.Add(lasts).Truncate(time.Millisecond).UTC()
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"envoy-rls/internal/fleet/reports"
+	"envoy-rls/internal/limits"
 	"envoy-rls/internal/telemetry/top"
 )
 
@@ -22,7 +23,7 @@ type Top struct {
 
 // top takes the parameter since, a duration.
 func (s *server) top(r *http.Request) (Top, error) {
-	since, err := time.ParseDuration(cmp.Or(r.FormValue("since"), top.Window.String()))
+	since, err := limits.ParseDuration(cmp.Or(r.FormValue("since"), top.Window.String()))
 	if err != nil || since <= 0 || since > top.LongWindow {
 		return Top{}, fail(http.StatusBadRequest, "since %.40q: want a duration of at most 1h", r.FormValue("since"))
 	}

@@ -3,6 +3,7 @@ package cli
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -71,4 +72,22 @@ func TestInspectCallsAnUnlimitedRowUnlimited(t *testing.T) {
 	for _, command := range []string{"inspect", "reset"} {
 		assert.Regexp(t, `yearly +unlimited +\w+ +- .* has room`, p.onCall(command+" shop user=u1").stdout)
 	}
+}
+
+func TestForTakesDaysAndPlacesHaveTheirBound(t *testing.T) {
+	p := serveRules(t, `
+domain: shop
+descriptors:
+  - {key: user, rate_limits: [{name: places, algorithm: concurrency, max: 2}, {name: log, algorithm: sliding_log, requests_per_unit: 2, unit: year}]}
+`)
+	assert.Contains(t, p.onCall("override shop user=u1 --unlimited --for 30d").stdout, "ends in 720h")
+	assert.Contains(t, p.onCall("override shop user=u1 --unlimited --for 31d1s").stderr, "from 1s to 31d")
+	assert.Contains(t, p.onCall("override shop user=u1 --unlimited --for 30").stderr, "such as 90s")
+	assert.Contains(t, p.onCall("table set blocked u1 --for 365d").stdout, "expires "+time.Now().UTC().Add(365*24*time.Hour).Format("2006-"))
+
+	tooMany := p.onCall("override shop user=u2 --limit places --amount 60000 --for 1h")
+	assert.Equal(t, 2, tooMany.code)
+	assert.Contains(t, tooMany.stderr, "the most for this limit is 50000 in flight")
+	assert.Zero(t, p.onCall("override shop user=u2 --limit places --amount 50000 --for 1h").code)
+	assert.Zero(t, p.onCall("override shop user=u2 --limit log --amount 60000 --for 1h").code)
 }

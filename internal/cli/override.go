@@ -40,7 +40,7 @@ a counter, a greater amount is for all of them; a lower one, 0 and --unlimited a
 	flags := cmd.Flags()
 	flags.Uint64Var(&c.amount, "amount", 0, "allow `N` in each of the limit's periods; a burst changes in proportion")
 	flags.BoolVar(&c.unlimited, "unlimited", false, "let every call pass, uncounted")
-	flags.DurationVar(&c.lasts, "for", 0, fmt.Sprintf("how long it lasts, such as 90s, 10m or 2h; at most %gh", admin.MaxOverride.Hours()))
+	flags.Var((*durationFlag)(&c.lasts), "for", fmt.Sprintf("how long it lasts, such as 90s, 2h or 7d; at most %dd", admin.MaxOverrideDays))
 	flags.StringVar(&c.limit, "limit", "", "the `name` of the limit to change, if the rule has several")
 	flags.BoolVar(&c.list, "list", false, "list the overrides in force")
 	flags.BoolVar(&c.remove, "remove", false, "end the override with this ID, or those of DOMAIN DESC")

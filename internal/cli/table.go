@@ -104,7 +104,8 @@ func newTableSetCommand(p Process) *cobra.Command {
 	c := newOnCall(cmd, p).withAuthor()
 	group := cmd.Flags().String("group", "", "the row's `group`, such as a plan")
 	amounts := cmd.Flags().StringArray("amount", nil, "`LIMIT=N` replaces the amount of the limit of that name; N may be unlimited")
-	lasts := cmd.Flags().Duration("for", 0, "how long the whole row lasts, such as 10m or 24h; by default it does not expire")
+	var lasts time.Duration
+	cmd.Flags().Var((*durationFlag)(&lasts), "for", "how long the whole row lasts, such as 10m, 24h or 30d; by default it does not expire")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		request := admin.RowRequest{Value: args[1], Group: *group}
 		if _, _, err := tablefile.ParseValue(strings.TrimSpace(request.Value)); err != nil { // JSON would hide bytes that are not UTF-8.

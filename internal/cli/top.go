@@ -42,7 +42,8 @@ The last column can be pasted after inspect, reset and override. For a shared co
 	cmd.Flags().BoolVar(&c.shadow, "shadow", false, "list what shadow limits would have refused")
 	cmd.Flags().BoolVar(&c.unmatched, "unmatched", false, "list the kinds of descriptor that matched no rule")
 	cmd.Flags().UintVarP(&c.rows, "rows", "n", 20, fmt.Sprintf("how many keys to list; at most %d are known", top.MaxKeys))
-	cmd.Flags().DurationVar(&c.since, "since", top.Window, "how far to look back, at most 1h")
+	c.since = top.Window
+	cmd.Flags().Var((*durationFlag)(&c.since), "since", "how far to look back, at most 1h")
 	cmd.MarkFlagsMutuallyExclusive("shadow", "unmatched")
 	cmd.RunE = c.run
 	return cmd

@@ -180,7 +180,7 @@ func TestWithoutRedisOneProcessHasItAll(t *testing.T) {
 	for line, want := range map[string]outcome{
 		"override api user=u1 --unlimited":                     {2, "", "--for 1h"},
 		"override api user=u1 --for 1h":                        {2, "", "amount unlimited"},
-		"override api user=u1 --amount 1 --for 1000h":          {2, "", "from 1s to 744h"},
+		"override api user=u1 --amount 1 --for 1000h":          {2, "", "from 1s to 31d"},
 		"override api user=u1 --amount 1 --unlimited --for 1h": {2, "", "none of the others"},
 		"override api usr=u1 --amount 1 --for 1h":              {1, "", "no limit applies"},
 		"inspect api user":                                     {2, "", "want key=value"},
