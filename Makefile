@@ -12,7 +12,7 @@ NEED    := scripts/install-tools.sh
 TOOLS   := $(CURDIR)/.tools/bin
 
 .DEFAULT_GOAL := help
-.PHONY: help build run demo install dist tools test test-servers lint fuzz generate bench differential faults mesh test-image clean
+.PHONY: help build run demo install dist chart tools test test-servers lint fuzz generate bench differential faults mesh test-image clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-13s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -31,10 +31,17 @@ install: ## Install the programs into GOBIN (by default ~/go/bin)
 	$(STATIC) go install -ldflags "$(LDFLAGS)" ./cmd/...
 
 dist: ## Write an archive for each of PLATFORMS, and checksums, into dist/
-	$(STATIC) scripts/dist.sh "$(DIST)" "$(VERSION)" "$(LDFLAGS)" $(PLATFORMS)
+	@$(NEED) goreleaser
+	sed -e 's|targets: .*|targets: [$(subst /,_,$(PLATFORMS:=,))]|' -e 's|^dist: .*|dist: $(DIST)|' .goreleaser.yaml | \
+		VERSION="$(VERSION)" PATH="$$PATH:$(TOOLS)" goreleaser release --config - --snapshot --skip sbom,sign $(if $(filter dist,$(DIST)),--clean)
+
+chart: ## Write the chart into dist/, set to run IMAGE at VERSION, which must be like v1.2.3
+	$(if $(IMAGE),,$(error set IMAGE to the image's repository))
+	@$(NEED) helm
+	PATH="$$PATH:$(TOOLS)" scripts/package-chart.sh "$(IMAGE)" "$(VERSION)" "$(DIST)"
 
 tools: ## Install into .tools/ the programs that tests need and PATH lacks
-	@$(NEED) envoy redis-server nutcracker helm promtool docker-compose chromium etcd kube-apiserver kubectl
+	@$(NEED) envoy redis-server nutcracker helm promtool goreleaser docker-compose chromium etcd kube-apiserver kubectl
 
 # -count=1 because Go's test cache cannot see a change in a program that a test runs.
 # The suites in test/ run other programs, or one call at a time, so the race detector would only slow them down.
@@ -47,10 +54,11 @@ test-servers: build ## Run the Redis backend's tests on Redis 8 and Valkey 9
 	$(BUILT) REDIS_SERVER="$(TOOLS)/redis-8" go test -count=1 ./internal/redisbackend/...
 	$(BUILT) REDIS_SERVER="$(TOOLS)/valkey-9" go test -count=1 ./internal/redisbackend/...
 
-lint: ## Run go vet and golangci-lint
-	@$(NEED) golangci-lint
+lint: ## Run go vet, golangci-lint and actionlint
+	@$(NEED) golangci-lint actionlint
 	$(STATIC) go vet -tags differential,faults,image,mesh ./...
 	$(STATIC) PATH="$$PATH:$(TOOLS)" golangci-lint run
+	PATH="$$PATH:$(TOOLS)" actionlint
 
 fuzz: ## Run each fuzz target for FUZZTIME
 	scripts/fuzz.sh $(FUZZTIME)

@@ -13,8 +13,10 @@ mkdir -p "$tools/bin"
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
+actionlint_version=1.7.12
 compose_version=5.5.1
 golangci_lint_version=2.12.2
+goreleaser_version=2.11.2
 helm_version=4.2.0
 kubernetes_version=1.34.3
 
@@ -100,6 +102,10 @@ provide() {
     buildah | curl) from_apt "$program" ;;
     bwrap) from_apt bubblewrap || from_conda bubblewrap=0.11.1 ;;
     ip) from_apt iproute2 ;;
+    actionlint)
+      from_conda "actionlint=$actionlint_version" || from_go "github.com/rhysd/actionlint@v$actionlint_version" cmd/actionlint ;;
+    goreleaser)
+      from_conda "goreleaser=$goreleaser_version" || from_go "github.com/goreleaser/goreleaser/v2@v$goreleaser_version" . ;;
     golangci-lint)
       from_conda "golangci-lint=$golangci_lint_version" ||
         from_go "github.com/golangci/golangci-lint/v2@v$golangci_lint_version" cmd/golangci-lint ;;

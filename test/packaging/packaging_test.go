@@ -69,6 +69,14 @@ func TestArchiveWorksOutsideTheCheckout(t *testing.T) {
 	assertWorksFromHere(t, "./envoy-rls", "v1.2.3")
 }
 
+func TestAReleasedChartRunsItsImage(t *testing.T) {
+	dist := t.TempDir()
+	run(t, testenv.RepoPath(t, "."), "make", "chart", "DIST="+dist, "VERSION=v1.2.3", "IMAGE=registry.example.com/team/limits")
+	manifests := run(t, dist, testenv.Program(t, "helm"), "template", "envoy-rls-1.2.3.tgz",
+		"--set=redis.url=redis://redis:6379,existingRulesConfigMap=mine")
+	assert.Contains(t, manifests, `image: "registry.example.com/team/limits:v1.2.3"`)
+}
+
 func TestInstallFromAClone(t *testing.T) {
 	clone, bin := t.TempDir(), t.TempDir()
 	run(t, ".", "git", "clone", "--quiet", "--depth=1", "file://"+testenv.RepoPath(t, "."), clone)
