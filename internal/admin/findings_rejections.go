@@ -26,7 +26,7 @@ var rejectionCauses = map[string]struct {
 	"too_large":      {"A call was past a bound on its size.", true},
 	abandoned:        {cause: "Envoy gave up first: its timeout passed, or its client left. A replica may be short of CPU."},
 	"no_rules":       {cause: "A replica had loaded no rules yet."},
-	"malformed":      {cause: "The message was not a RateLimitRequest, or was compressed."},
+	"malformed":      {cause: "The message was not a RateLimitRequest."},
 	"no_domain":      {cause: "The caller sent no domain."},
 	"no_descriptors": {cause: "The caller sent no descriptors."},
 	"panic":          {cause: "The service has a bug. See its log."},

@@ -95,11 +95,13 @@ type transportStream interface {
 type streamSource struct{ stream transportStream }
 
 func (s streamSource) read(ctx context.Context, budget *uploads) ([]byte, *upload, error) {
-	size, err := s.size()
-	if err != nil {
+	size, compressed, err := s.header()
+	switch {
+	case err != nil:
 		return nil, nil, err
-	}
-	if size <= smallMessage {
+	case compressed:
+		return inflate(ctx, budget, &messageReader{s, size})
+	case size <= smallMessage:
 		message, err := s.take(size)
 		return message, nil, err
 	}
@@ -110,19 +112,16 @@ func (s streamSource) read(ctx context.Context, budget *uploads) ([]byte, *uploa
 	})
 }
 
-func (s streamSource) size() (int, error) {
+func (s streamSource) header() (size int, compressed bool, err error) {
 	var header [5]byte // whether it is compressed, then its length
 	if err := s.stream.ReadMessageHeader(header[:]); err != nil {
-		return 0, readError(err)
+		return 0, false, readError(err)
 	}
-	switch size := binary.BigEndian.Uint32(header[1:]); {
-	case header[0] != 0:
-		return 0, errCompressed
-	case size > MaxMessageBytes:
-		return 0, errMessageSize
-	default:
-		return int(size), nil
+	length := binary.BigEndian.Uint32(header[1:])
+	if length > MaxMessageBytes {
+		return 0, false, errMessageSize
 	}
+	return int(length), header[0] != 0, nil
 }
 
 func (s streamSource) take(size int) ([]byte, error) {

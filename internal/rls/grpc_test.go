@@ -16,7 +16,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/encoding"
-	"google.golang.org/grpc/encoding/gzip"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/status"
 
@@ -97,10 +96,7 @@ func TestConcurrentCallsGetTheirOwnAnswers(t *testing.T) {
 
 func TestBrokenStreamsGetClearErrors(t *testing.T) {
 	conn := newFixture(t, twoADay).dial()
-	_, err := invoke(t, conn, encode(t, newRequest(t, "user=u1")), grpc.UseCompressor(gzip.Name))
-	assert.ErrorContains(t, err, "compressed requests are not supported")
-
-	_, err = invoke(t, conn, nil)
+	_, err := invoke(t, conn, nil)
 	assert.ErrorContains(t, err, "no domain")
 
 	stream, err := conn.NewStream(t.Context(), &grpc.StreamDesc{ClientStreams: true}, rlsv3.RateLimitService_ShouldRateLimit_FullMethodName)
