@@ -52,7 +52,7 @@ linters:
     depguard:
       rules:
         model:
-          files: ["**/internal/limits/**", "**/internal/store/**", "**/internal/engine/**", "!$test"]
+          files: ["**/internal/limits/**", "**/internal/policy/**", "**/internal/store/**", "**/internal/engine/**", "!$test"]
           allow: [$gostd, envoy-rls/internal/limits, envoy-rls/internal/store, github.com/gaissmai/bart, github.com/cespare/xxhash/v2]
         connections:
           files: ["**/internal/redisbackend/redisconn/**", "!$test"]

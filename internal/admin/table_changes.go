@@ -35,6 +35,7 @@ type Synced struct {
 type RowRequest struct {
 	Value   string            `json:"value"`
 	Group   string            `json:"group,omitempty"`
+	Parent  string            `json:"parent,omitempty"`
 	Amounts map[string]Amount `json:"amounts,omitempty"`
 	For     string            `json:"for,omitempty"` // such as 24h or 30d; without it the row does not expire
 }
@@ -145,6 +146,11 @@ func (q *RowRequest) row(now time.Time) (row table.Row, doubt string, err error)
 	if row.Group = strings.ToLower(strings.TrimSpace(q.Group)); row.Group != "" {
 		if err := table.CheckText(row.Group); err != nil {
 			return row, "", fail(http.StatusBadRequest, "the group %v", err)
+		}
+	}
+	if parent := strings.TrimSpace(q.Parent); parent != "" {
+		if row.Parent, _, err = tablefile.ParseValue(parent); err != nil {
+			return row, "", fail(http.StatusBadRequest, "the parent %v", err)
 		}
 	}
 	if len(q.Amounts) > tablefile.MaxColumns {

@@ -37,6 +37,7 @@ type TableRows struct {
 type Row struct {
 	Value   string            `json:"value"`
 	Group   string            `json:"group,omitempty"`
+	Parent  string            `json:"parent,omitempty"`
 	Amounts map[string]Amount `json:"amounts,omitempty"` // by the limit's name
 	Expires time.Time         `json:"expires,omitzero"`
 	Expired bool              `json:"expired,omitempty"`
@@ -71,7 +72,7 @@ func rowOf(row table.Row, now time.Time) *Row {
 	if row.Value == "" {
 		return nil
 	}
-	shown := &Row{Value: row.Value, Group: row.Group, Expires: row.Expires, Expired: row.Expired(now)}
+	shown := &Row{Value: row.Value, Group: row.Group, Parent: row.Parent, Expires: row.Expires, Expired: row.Expired(now)}
 	if row.HasAmounts() {
 		shown.Amounts = map[string]Amount{}
 	}
@@ -83,7 +84,7 @@ func rowOf(row table.Row, now time.Time) *Row {
 
 // Terms is [table.Row.Terms].
 func (r *Row) Terms() string {
-	row := table.Row{Group: r.Group, Expires: r.Expires}
+	row := table.Row{Group: r.Group, Parent: r.Parent, Expires: r.Expires}
 	for column, amount := range r.Amounts {
 		row = row.WithAmount(column, uint64(amount))
 	}

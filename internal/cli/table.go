@@ -44,7 +44,7 @@ func newTableSyncCommand(p Process) *cobra.Command {
 		Use:   "sync NAME FILE",
 		Short: "Make a table equal to a CSV file",
 		Long: `Make a table equal to a CSV file, or to standard input if FILE is "-". The first row names the columns:
-value, and optionally group, expires and the names of limits. Rows that the file lacks are removed. A file
+value, and optionally group, parent, expires and the names of limits. Rows that the file lacks are removed. A file
 with an error changes nothing.`,
 		Example: `  envoy-rls table sync customers customers.csv --dry-run
   envoy-rls table sync customers customers.csv --reason "nightly export"`,
@@ -95,7 +95,7 @@ func newTableSetCommand(p Process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "set NAME VALUE",
 		Short: "Add a row, or replace one",
-		Long:  "Give a value a row. It replaces all of an earlier one, so repeat the group and the amounts that are to stay.",
+		Long:  "Give a value a row. It replaces all of an earlier one, so repeat what is to stay.",
 		Example: `  envoy-rls table set customers acme --group pro
   envoy-rls table set customers globex --group pro --amount month=5000000 --amount burst=unlimited
   envoy-rls table set blocked 203.0.113.0/24 --for 24h --reason scraping`,
@@ -103,11 +103,12 @@ func newTableSetCommand(p Process) *cobra.Command {
 	}
 	c := newOnCall(cmd, p).withAuthor()
 	group := cmd.Flags().String("group", "", "the row's `group`, such as a plan")
+	parent := cmd.Flags().String("parent", "", "the `value` that this one belongs to, such as a key's organisation")
 	amounts := cmd.Flags().StringArray("amount", nil, "`LIMIT=N` replaces the amount of the limit of that name; N may be unlimited")
 	var lasts time.Duration
 	cmd.Flags().Var((*durationFlag)(&lasts), "for", "how long the whole row lasts, such as 10m, 24h or 30d; by default it does not expire")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		request := admin.RowRequest{Value: args[1], Group: *group}
+		request := admin.RowRequest{Value: args[1], Group: *group, Parent: *parent}
 		if _, _, err := tablefile.ParseValue(strings.TrimSpace(request.Value)); err != nil { // JSON would hide bytes that are not UTF-8.
 			return misuse("the value %v", err)
 		}

@@ -102,7 +102,7 @@ func TestManualAndSchemaHaveTheParsersKeysAndChoices(t *testing.T) {
 	defined := root.Definitions
 	defined[""] = &root
 
-	manual := testenv.RepoFile(t, "docs/rules.md")
+	manual := testenv.RepoFile(t, "docs/rules.md") + testenv.RepoFile(t, "docs/limits.md")
 	for name, keys := range config.Keys {
 		assert.ElementsMatch(t, keys, slices.Collect(maps.Keys(defined[name].Properties)), name)
 		for _, key := range keys {

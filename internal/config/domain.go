@@ -1,10 +1,12 @@
 package config
 
 import (
+	"cmp"
 	"iter"
 
 	"envoy-rls/internal/config/yamlfile"
 	"envoy-rls/internal/limits"
+	"envoy-rls/internal/policy"
 )
 
 // builder gathers the domains of one load.
@@ -22,6 +24,8 @@ type domain struct {
 	*limits.Domain
 	own      limits.Settings // what its documents set, the first to set a key winning
 	siblings siblings
+	tree     limits.Source // of the first document that is more than a list, if there is one
+	list     *listBuilder
 }
 
 // scope is what a descriptor takes from the document and the descriptors around it.
@@ -56,6 +60,9 @@ func (b *builder) result() Result {
 	}
 	var domains []*limits.Domain
 	for _, d := range b.domains {
+		if d.list != nil {
+			d.List = policy.New(d.list.attributes, d.list.files)
+		}
 		domains = append(domains, d.Domain)
 	}
 	b.domains = nil // Their siblings make way for the rule set's index.
@@ -73,12 +80,21 @@ func (b *builder) addDocument(document yamlfile.Node) {
 		return
 	}
 	m := inDomain.read(document)
-	d := b.domainNamed(m.Require("domain"))
+	checkListKeys(m)
+	hasList := m.Get("limits").Written()
+	hasTree := !hasList || m.Get("descriptors").Written()
+	d := b.domainNamed(m.Require("domain"), hasTree)
 	own, overlay := readSettings(m), b.overlay.selecting(d.Name)
+	s := scope{settings: overlay.settings().Or(own).Or(b.options.Defaults), overlay: overlay}
+	if hasList {
+		b.addList(m, d, s.settings)
+	}
+	if !hasTree {
+		own = limits.Settings{} // A team's settings are for its own limits.
+	}
 	d.own = d.own.Or(own)
 	d.Settings = overlay.settings().Or(d.own).Or(b.options.Defaults)
 
-	s := scope{settings: overlay.settings().Or(own).Or(b.options.Defaults), overlay: overlay}
 	rules := b.readRules(m.Get("descriptors"), s, d.siblings)
 	for _, r := range rules {
 		r.Settings = r.Settings.Or(s.settings)
@@ -91,18 +107,22 @@ func IsManifest(document *yamlfile.Map) bool {
 	return document.Get("apiVersion").Given() && document.Get("kind").Given()
 }
 
-// domainNamed returns the domain that a document adds to. After an error it is one that no rule set will hold.
-func (b *builder) domainNamed(n yamlfile.Node) *domain {
-	d := &domain{Domain: &limits.Domain{Name: n.Text(), Source: n.Source()}, siblings: siblings{}}
-	switch earlier := b.domains[d.Name]; {
-	case d.Name == "":
-	case earlier == nil:
-		b.domains[d.Name] = d
-	case b.options.MergeDomains:
-		return earlier
-	default:
-		n.Errorf("domain %.80q is already defined at %s; join the two, or set MERGE_DOMAIN_CONFIG=true", d.Name, earlier.Source)
+// domainNamed returns the domain that a document adds to. Any number of documents may add lists.
+func (b *builder) domainNamed(n yamlfile.Node, hasTree bool) *domain {
+	name := n.Text()
+	d := b.domains[name]
+	if d == nil || name == "" {
+		d = &domain{Domain: &limits.Domain{Name: name, Source: n.Source()}, siblings: siblings{}}
+		b.domains[name] = d
 	}
+	if !hasTree {
+		return d
+	}
+	if d.tree != (limits.Source{}) && !b.options.MergeDomains {
+		n.Errorf("domain %.80q is already defined at %s; join the two, or set MERGE_DOMAIN_CONFIG=true", name, d.tree)
+		d.siblings = siblings{} // One error is enough.
+	}
+	d.tree = cmp.Or(d.tree, n.Source())
 	return d
 }
 

@@ -20,7 +20,7 @@ var (
 	limitKeys   = slices.Concat(
 		[]string{"requests_per_unit", "unit", "max", "name", "replaces", "algorithm", "charge", "count_by"}, tuningKeys)
 
-	inDomain     = place{"at the top level", append([]string{"domain", "descriptors"}, settingKeys...)}
+	inDomain     = place{"at the top level", append([]string{"domain", "descriptors", "limits", "attributes", "when"}, settingKeys...)}
 	inDescriptor = place{"on a descriptor", []string{
 		"key", "value", "values", "cidr", "regex", "table", "group", "rate_limit", "rate_limits", "descriptors", "exempt",
 		"failure_mode", "shadow_mode", "quota_mode", "share_threshold", "detailed_metric", "value_to_metric", "metadata",

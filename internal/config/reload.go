@@ -157,7 +157,7 @@ func (r *Reloader) noteLosses(result Result) Result {
 		}}}
 	}
 	for _, old := range r.good.Domains {
-		if d := result.Rules.Domain(old.Name); len(old.Rules) > 0 && (d == nil || len(d.Rules) == 0) {
+		if d := result.Rules.Domain(old.Name); !old.Empty() && (d == nil || d.Empty()) {
 			result.Problems = append(result.Problems, Problem{
 				Source: limits.Source{File: old.Source.File}, Severity: Warning,
 				Message: fmt.Sprintf("the rules of domain %.80q are gone, so its calls are no longer limited", old.Name),

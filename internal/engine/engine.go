@@ -133,7 +133,7 @@ func (e *Engine) replicas() int {
 // Decide answers a call that came at now, and shows the verdict to the observers.
 func (e *Engine) Decide(call *limits.Call, now time.Time) *Verdict {
 	m, p := newMemory(), e.policyAt(now)
-	call = phased(m, p.rules, call)
+	call = phased(m, p, call, now)
 	matched := p.match(m, call, now)
 
 	holds := !e.options.Shadow && matched.mayHold(call)
@@ -172,7 +172,7 @@ func (e *Engine) Reset(call *limits.Call, now time.Time) (*Verdict, error) {
 
 func (e *Engine) operate(p *policy, call *limits.Call, now time.Time, kind store.Kind) (*Verdict, error) {
 	m := newMemory()
-	call = phased(m, p.rules, call)
+	call = phased(m, p, call, now)
 	matched := p.match(m, call, now)
 	for i := 0; kind == store.Clear && i < len(matched.applied); i++ {
 		matched.applied[i] = matched.applied[i].unblocked()

@@ -76,6 +76,9 @@ func limitsOf(domain *limits.Domain, tables table.View, d *limits.Descriptor) (S
 	if domain == nil {
 		return Status{}, nil
 	}
+	if d.Match != nil {
+		return statusOf(d.Match), d.Match.Limits
+	}
 	if d.Limit.Unit != 0 {
 		return Status{Match: Skipped}, []*limits.Limit{domain.DescriptorLimit(d)}
 	}
@@ -92,9 +95,18 @@ func limitsOf(domain *limits.Domain, tables table.View, d *limits.Descriptor) (S
 	}
 }
 
+// statusOf is for a descriptor that a list has made.
+func statusOf(m *limits.Match) Status {
+	if m.Rule != nil && m.Rule.Exempt {
+		return Status{Match: Exempt, Rule: m.Rule}
+	}
+	return Status{Match: Skipped, Rule: m.Rule, Unread: m.Unread}
+}
+
 // withoutWaived drops the limits that this call does not have to meet.
 func withoutWaived(all []applied, statuses []Status) []applied {
-	if slices.ContainsFunc(statuses, func(s Status) bool { return s.Match == Exempt }) {
+	// A list has already left out what its exemptions lift.
+	if slices.ContainsFunc(statuses, func(s Status) bool { return s.Match == Exempt && !s.Rule.Listed }) {
 		return nil
 	}
 	var replaced map[string]bool

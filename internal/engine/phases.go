@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -8,20 +9,35 @@ import (
 	"envoy-rls/internal/store"
 )
 
-// phased returns the call with its reserves and settles marked as such, and without the entries that said so. Every later
-// step, and every observer, sees only that. Most calls have none, and are returned as they are.
-func phased(m *memory, rules *limits.RuleSet, call *limits.Call) *limits.Call {
-	if !slices.ContainsFunc(call.Descriptors, mayHavePhase) {
+// phased returns the call with its reserves and settles marked as such, without the entries that said so, and with each
+// request for a list turned into a descriptor for each item that applies. Every later step, and every observer, sees only
+// that. Most calls to a tree need none of this, and are returned as they are.
+func phased(m *memory, p *policy, call *limits.Call, now time.Time) *limits.Call {
+	domain := p.rules.Domain(call.Domain)
+	m.call = *call
+	if (domain == nil || domain.List == nil) && !slices.ContainsFunc(call.Descriptors, mayHavePhase) {
 		return call
 	}
-	domain, descriptors := rules.Domain(call.Domain), m.call.Descriptors[:0]
-	for _, d := range call.Descriptors {
-		descriptors = append(descriptors, domain.Phased(d))
+	m.expansion.Reset()
+	for i := range call.Descriptors {
+		d := &m.descriptor
+		*d = domain.Phased(call.Descriptors[i])
+		d.Form = domain.FormOf(d)
+		if d.Form == limits.Ordered {
+			m.expansion.Add(*d)
+			continue
+		}
+		if d.Request == 0 {
+			d.Request = limits.RequestID(rand.Uint64() | 1)
+		}
+		domain.List.Expand(&m.expansion, d, call.CostOf(d), p.tables.At(now))
 	}
-	m.call = *call
-	m.call.Descriptors = descriptors
+	m.call.Descriptors = m.expansion.Descriptors
 	return &m.call
 }
+
+// Call returns the call as it was decided, whose descriptors are those of Statuses and Outcomes.
+func (v *Verdict) Call() *limits.Call { return &v.memory.call }
 
 func mayHavePhase(d limits.Descriptor) bool {
 	return len(d.Entries) > 0 && (*limits.Domain)(nil).PhaseOf(d.Entries[len(d.Entries)-1].Key) != 0

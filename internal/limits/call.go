@@ -19,7 +19,10 @@ type Descriptor struct {
 	Refund  bool // gives the cost back
 	Limit   Rate // the descriptor limit: if it has a unit, it applies in place of the rules
 
-	// Set by [Domain.Phased].
+	Form  Form
+	Match *Match // set by [List.Expand]; the entries are then what the item is counted per
+
+	// Set by [Domain.Phased], and by [List.Expand].
 	Phase   Phase
 	Request RequestID
 }

@@ -5,6 +5,9 @@ import (
 	"encoding/binary"
 	"slices"
 	"strconv"
+	"strings"
+
+	"envoy-rls/internal/limits/secret"
 )
 
 // CounterID identifies a counter: 128 bits of the SHA-256 of its domain, algorithm, period, time zone and counted
@@ -51,6 +54,9 @@ func (l *Limit) NamedCounter(domain string, entries []Entry) CounterID {
 
 func (l *Limit) counterAs(identity, domain string, entries []Entry) CounterID {
 	b := append(appendField(make([]byte, 0, scratchSize), domain), identity...)
+	if l.Listed() {
+		return digest(appendDigests(b, entries))
+	}
 	for _, c := range l.counted {
 		b = appendField(b, entries[c.entry].Key)
 		if c.pattern == "" {
@@ -60,6 +66,15 @@ func (l *Limit) counterAs(identity, domain string, entries []Entry) CounterID {
 		}
 	}
 	return digest(b)
+}
+
+// appendDigests puts each value's digest in its place, so that an operator who knows only the digest can find the counter.
+func appendDigests(b []byte, entries []Entry) []byte {
+	for _, e := range entries {
+		sum := secret.Sum(e.Value)
+		b = append(appendField(b, e.Key), sum[:]...)
+	}
+	return b
 }
 
 // Derive returns another counter that belongs to c, for a purpose that the caller names.
@@ -128,7 +143,12 @@ func (l *Limit) shape() string {
 	}
 	b := appendField(nil, l.Algorithm.String())
 	b = appendField(b, strconv.FormatInt(int64(l.Period().Seconds()), 10))
-	return string(appendField(b, calendar))
+	b = appendField(b, calendar)
+	if l.Listed() { // Items share a counter only within a name, and a shadow never does with an enforced one.
+		b = appendField(appendField(appendField(b, "list"), l.Name), strconv.FormatBool(l.Shadow))
+		b = appendField(b, strings.Join(l.CountBy, ","))
+	}
+	return string(b)
 }
 
 // countedEntries follows the order of CountBy, so that rules which nest the same keys differently can share a counter.

@@ -23,6 +23,10 @@ type Rule struct {
 	Limits   []*Limit
 	Children []*Rule
 
+	// Listed marks an item of a [List], which does its own matching. Key is then the item's name, Table the one that may
+	// give it an amount, and Path says in words which requests it takes.
+	Listed bool
+
 	Shared         bool // all the values that it selects count as one
 	Exempt         bool
 	DetailedMetric bool
@@ -60,6 +64,17 @@ func CompileRegex(text string) (*Regex, error) {
 		return nil, err
 	}
 	return &Regex{text: text, whole: whole}, nil
+}
+
+// Caseless returns the expression with letter case making no difference.
+func (r *Regex) Caseless() *Regex {
+	return &Regex{text: r.text, whole: regexp.MustCompile(`(?i)` + r.whole.String())}
+}
+
+// Start returns text with which every value that matches starts. It may be empty.
+func (r *Regex) Start() string {
+	start, _ := regexp.MustCompile(r.text).LiteralPrefix()
+	return start
 }
 
 func (r *Regex) String() string { return r.text }
@@ -133,10 +148,11 @@ func (r *Rule) choices() []string {
 	return all
 }
 
-// Domain is a tree of rules.
+// Domain is a tree of rules, a list of limits, or both.
 type Domain struct {
 	Name     string
 	Rules    []*Rule
+	List     List     // nil if it has none
 	Settings Settings // for limits that descriptors bring with them
 	Source   Source
 
@@ -163,6 +179,9 @@ func NewRuleSet(domains ...*Domain) *RuleSet {
 		first := len(s.Limits)
 		d.rules = s.link(d.Rules, nil, builtIn)
 		linkPeers(s.Limits[first:])
+		if d.List != nil {
+			s.linkList(d.List)
+		}
 		d.noteNamedPhases()
 		putFirst(s.byName, d.Name, d)
 	}

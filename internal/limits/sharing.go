@@ -32,6 +32,9 @@ func (l *Limit) Shared() bool { return l.peers != nil || l.Pooled() }
 // Pattern shows which descriptors count on the counter that l keeps for these entries: the entries that pick the counter,
 // and in place of each of the others what its rule selects, such as "tenant=acme,path=/reports*".
 func (l *Limit) Pattern(entries []Entry) string {
+	if l.Listed() {
+		return FormatEntries(entries)
+	}
 	var texts []string
 	for i, r := range l.Rule.Chain() {
 		switch counted := l.CountsEntry(i); {

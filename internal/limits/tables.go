@@ -84,6 +84,11 @@ func (l *Limit) forRow(amount uint64, entry int) *Limit {
 		apart.identity, apart.peers = l.identityAs("row's "+l.Name), nil
 		l = &apart
 	}
+	return l.WithRowAmount(amount)
+}
+
+// WithRowAmount returns a copy of the limit with the amount that a table's row gives it, on the same counter.
+func (l *Limit) WithRowAmount(amount uint64) *Limit {
 	changed := l.WithAmount(amount)
 	changed.beforeRow = l
 	if amount == table.Unlimited {
@@ -94,7 +99,7 @@ func (l *Limit) forRow(amount uint64, entry int) *Limit {
 
 // CountsEntry reports whether the descriptor's entry at that position takes part in picking the limit's counter.
 func (l *Limit) CountsEntry(entry int) bool {
-	return slices.ContainsFunc(l.counted, func(c counted) bool { return c.entry == entry })
+	return l.Listed() || slices.ContainsFunc(l.counted, func(c counted) bool { return c.entry == entry })
 }
 
 // Tables names the tables that rules use, in order.
@@ -105,6 +110,9 @@ func (s *RuleSet) Tables() []string {
 			if r.Table != "" {
 				names = append(names, r.Table)
 			}
+		}
+		if d.List != nil {
+			names = append(names, d.List.Tables()...)
 		}
 	}
 	slices.Sort(names)

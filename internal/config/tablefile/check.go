@@ -11,6 +11,7 @@ import (
 	"envoy-rls/internal/config/yamlfile"
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/limits/table"
+	"envoy-rls/internal/policy"
 )
 
 // uses has the first line of each group, and of each column within a group. It stops growing at maxUses, which only a file
@@ -53,8 +54,30 @@ func vocabularyOf(rules *limits.RuleSet, name string) vocabulary {
 			}
 			v[rule.Group] = columns
 		}
+		if list := policy.Of(d); list != nil {
+			v.addList(list, name)
+		}
 	}
 	return v
+}
+
+func (v vocabulary) addList(list *policy.List, name string) {
+	take := func(group string, columns ...string) { v[group] = append(v[group], columns...) }
+	for _, a := range list.Attributes {
+		if a.Used() && a.Table == name {
+			take("")
+		}
+	}
+	for _, item := range list.Items {
+		for _, c := range slices.Concat(item.When, item.Unless) {
+			if c.Table == name {
+				take(c.Group)
+			}
+			if c.Table == name && slices.Contains(item.When, c) && !item.Exempt() && !item.Limit.Unlimited {
+				take(c.Group, strings.ToLower(item.Name))
+			}
+		}
+	}
 }
 
 func (v vocabulary) columns() []string { return slices.Concat(slices.Collect(maps.Values(v))...) }
@@ -132,7 +155,7 @@ func (v vocabulary) doubt(u use) message {
 }
 
 func (v vocabulary) unusedColumn(name string) message {
-	return messagef("no rule uses the column %.80q%s", name, suggest(name, append(slices.Sorted(slices.Values(v.columns())), "group", "expires")))
+	return messagef("no rule uses the column %.80q%s", name, suggest(name, append(slices.Sorted(slices.Values(v.columns())), "group", "parent", "expires")))
 }
 
 func unusedTable(rules *limits.RuleSet, name string) string {

@@ -45,7 +45,7 @@ type Sheet struct {
 	uses       uses
 }
 
-// column is one that is neither value, group nor expires, and so may hold a limit's amounts.
+// column is one that is neither value, group, parent nor expires, and so may hold a limit's amounts.
 type column struct {
 	name     string
 	position int
@@ -186,7 +186,7 @@ func (r *reader) readHeader(cells []string, line int) {
 			r.fail(line, "the header %.40q %v; save the file as CSV in UTF-8, with LF or CRLF line ends", cell, err)
 		case slices.Contains(r.header, name):
 			r.fail(line, "two columns are named %.80q", name)
-		case name != "value" && name != "group" && name != "expires":
+		case name != "value" && name != "group" && name != "parent" && name != "expires":
 			r.columns = append(r.columns, column{name: name, position: i})
 		}
 		r.header = append(r.header, name)
@@ -210,6 +210,8 @@ func (r *reader) readRow(cells []string, line int) {
 			row.Value, err = r.readValue(cell, line)
 		case r.header[i] == "group":
 			row.Group, err = strings.ToLower(cell), table.CheckText(cell)
+		case r.header[i] == "parent":
+			row.Parent, _, err = parseValue(cell)
 		case r.header[i] == "expires":
 			row.Expires, err = parseExpiry(cell)
 		}
@@ -270,7 +272,7 @@ func (r *reader) withoutLeftOut(t *table.Table) *table.Table {
 	}
 	edit := t.Edit()
 	for row := range t.All {
-		kept := table.Row{Value: row.Value, Group: row.Group, Expires: row.Expires}
+		kept := row.WithoutAmounts()
 		for name, amount := range row.Amounts {
 			if !r.column(name).leftOut() {
 				kept = kept.WithAmount(name, amount)

@@ -46,7 +46,7 @@ type field struct {
 // Every exported field is compared unless it is named here, so that a new one cannot be forgotten.
 var (
 	limitFields   = fieldsOf[limits.Limit]("Source", "Rule", "Index", "Uncapped", "Cooldown", "Escalation")
-	ruleFields    = fieldsOf[limits.Rule]("Source", "Parent", "Path", "Limits", "Children", "Settings", "Values", "CIDRs")
+	ruleFields    = fieldsOf[limits.Rule]("Source", "Listed", "Parent", "Path", "Limits", "Children", "Settings", "Values", "CIDRs")
 	settingFields = fieldsOf[limits.Settings]("Algorithm", "Charge") // Each limit has its own copy of those.
 )
 

@@ -3,6 +3,8 @@ package table
 import (
 	"net/netip"
 	"strings"
+
+	"envoy-rls/internal/limits/secret"
 )
 
 // ParseRange reads an address, or the address/length that Envoy's masked_remote_address sends.
@@ -27,8 +29,11 @@ func CanonicalPrefix(p netip.Prefix) netip.Prefix {
 	return p.Masked()
 }
 
-// Canonical returns a value as a row holds it. An address or range has one spelling there; other text is as it is.
+// Canonical returns a value as a row holds it. An address, a range or a digest has one spelling there; other text is as it is.
 func Canonical(value string) string {
+	if digest, ok := secret.ParseRow(value); ok {
+		return digest.Row()
+	}
 	if prefix, ok := ParseRange(value); ok {
 		return string(appendRange(nil, prefix))
 	}

@@ -53,6 +53,9 @@ func (e *Editor) count(r Record, sign int) {
 	t.rows += sign
 	t.bytes += sign * len(r)
 	t.digest += uint64(sign) * xxhash.Sum64String(string(r)) // A sum, so that the order does not matter.
+	if isDigest(r.value()) {
+		t.digests += sign
+	}
 	if prefix, ok := ParseRange(r.value()); ok {
 		t.ranges += sign
 		t.lengthsLike(prefix)[prefix.Bits()] += int32(sign)

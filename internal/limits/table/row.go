@@ -17,8 +17,9 @@ const Unlimited = math.MaxUint64
 // Row is what a table says of one value. The groups and column names that a table holds are in lower case, so that the
 // letter case of neither a file nor a rule matters.
 type Row struct {
-	Value   string    // text, or an address or range as [Canonical] writes it
+	Value   string    // text, an address, a range or a digest, as [Canonical] writes it
 	Group   string    // empty for none
+	Parent  string    // whom the value belongs to, such as a key's organisation; empty for none
 	Expires time.Time // zero for never; kept to the millisecond
 
 	amounts string // for each, a field with its column's name and then the number
@@ -51,6 +52,12 @@ func (r Row) Amount(limit string) (uint64, bool) {
 	return 0, false
 }
 
+// WithoutAmounts returns the row with its other terms alone.
+func (r Row) WithoutAmounts() Row {
+	r.amounts = ""
+	return r
+}
+
 // WithAmount returns the row with an amount in a column in which it had none.
 func (r Row) WithAmount(column string, amount uint64) Row {
 	column = strings.ToLower(column)
@@ -72,6 +79,9 @@ func (r Row) Terms() string {
 	var terms []string
 	if r.Group != "" {
 		terms = append(terms, "group "+r.Group)
+	}
+	if r.Parent != "" {
+		terms = append(terms, "parent "+r.Parent)
 	}
 	for column, amount := range r.Amounts {
 		terms = append(terms, column+" "+FormatAmount(amount))
@@ -112,7 +122,16 @@ func CheckText(text string) error {
 // Record is a change to one row, as it is stored: a field with the value, and a field with its terms. Empty terms
 // remove the row. Others are a field with the group, the expiry in milliseconds since the epoch or 0, and the amounts.
 // A number is a uvarint, and a field its length and then its bytes. Redis holds records, so this cannot change.
+//
+// Further terms are stored as amounts, before the real ones, in a column whose name starts with a control character, as
+// no limit's does. That character says which term it is, the rest of the name is its text, and the amount is its number.
 type Record string
+
+// The first characters of further terms. A reader passes over one that it does not know.
+const (
+	parentTerm = "\x01"
+	pastTerms  = " "
+)
 
 // Record returns the record that sets the row.
 func (r Row) Record() Record {
@@ -121,6 +140,9 @@ func (r Row) Record() Record {
 		expires = uint64(max(r.Expires.UnixMilli(), 1))
 	}
 	terms := binary.AppendUvarint(appendField(make([]byte, 0, 64), strings.ToLower(r.Group)), expires)
+	if r.Parent != "" {
+		terms = binary.AppendUvarint(appendField(terms, parentTerm+r.Parent), 0)
+	}
 	b := binary.AppendUvarint(appendField(make([]byte, 0, 128), r.Value), uint64(len(terms)+len(r.amounts)))
 	return Record(append(append(b, terms...), r.amounts...))
 }
@@ -150,8 +172,19 @@ func (r Record) row() (row Row) {
 	terms, _ := cutField(rest)
 	group, rest := cutField(terms)
 	expires, amounts := cutNumber(rest)
-	if row = (Row{Value: value, Group: group, amounts: amounts}); expires != 0 {
+	row = Row{Value: value, Group: group, amounts: amounts}
+	if expires != 0 {
 		row.Expires = time.UnixMilli(int64(expires)).UTC()
+	}
+	for row.amounts != "" {
+		term, tail := cutField(row.amounts)
+		if term >= pastTerms {
+			break
+		}
+		_, row.amounts = cutNumber(tail)
+		if parent, ok := strings.CutPrefix(term, parentTerm); ok {
+			row.Parent = parent
+		}
 	}
 	return row
 }

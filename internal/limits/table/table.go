@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"envoy-rls/internal/limits/secret"
 )
 
 // The bounds of one table.
@@ -37,6 +39,8 @@ type Table struct {
 	lengths4 [32 + 1]int32
 	lengths6 [128 + 1]int32
 	ranges   int
+
+	digests int // rows whose value is written as its digest
 }
 
 const fanout = 256
@@ -101,11 +105,16 @@ func cutAround(leaf, value string) (before string, found Record, after string) {
 	return leaf, "", ""
 }
 
-// Find returns the row for a descriptor's value: its own or, for an address, that of the narrowest range around it. A row
-// that has expired by now is passed over.
+// Find returns the row for a descriptor's value: its own, that of its digest or, for an address, that of the narrowest range
+// around it. A row that has expired by now is passed over. Whoever sends a digest does not get its row.
 func (t *Table) Find(value string, now time.Time) (Row, bool) {
-	if row, ok := t.Get(value); ok && !row.Expired(now) {
+	if row, ok := t.Get(value); ok && !row.Expired(now) && !isDigest(value) {
 		return row, true
+	}
+	if t.digests > 0 {
+		if row, ok := t.Get(secret.Sum(value).Row()); ok && !row.Expired(now) {
+			return row, true
+		}
 	}
 	if t.ranges == 0 {
 		return Row{}, false
@@ -125,6 +134,11 @@ func (t *Table) Find(value string, now time.Time) (Row, bool) {
 		}
 	}
 	return Row{}, false
+}
+
+func isDigest(value string) bool {
+	_, ok := secret.ParseRow(value)
+	return ok
 }
 
 func (t *Table) lengthsLike(p netip.Prefix) []int32 {

@@ -17,7 +17,7 @@ func Rules(rules *limits.RuleSet) config.Problems {
 	var r report
 	r.addAll(Series(rules))
 	for _, d := range rules.Domains {
-		if len(d.Rules) == 0 {
+		if d.Empty() {
 			r.Warnf(d.Source, "the domain %q has no descriptors, so no rule limits it", d.Name)
 		}
 		oneClient := map[*limits.Rule]bool{}

@@ -21,7 +21,7 @@ func LimitsBy[K comparable](key func(domain string, l *limits.Limit) K) func(*li
 	return func(rules *limits.RuleSet) map[K]int {
 		positions := make(map[K]int, len(rules.Limits))
 		for _, d := range rules.Domains {
-			for rule := range limits.Walk(d.Rules) {
+			for rule := range d.AllRules() {
 				for _, l := range rule.Limits {
 					positions[key(d.Name, l)] = l.Index
 				}
