@@ -16,6 +16,7 @@ import (
 
 	"envoy-rls/internal/certs"
 	"envoy-rls/internal/fleet/board"
+	"envoy-rls/internal/fleet/board/boardtest"
 	"envoy-rls/internal/limits/algo"
 	"envoy-rls/internal/redisbackend/redisconn"
 	"envoy-rls/internal/store"
@@ -60,7 +61,7 @@ func TestTheDocumentedACLIsEnough(t *testing.T) {
 		require.NoError(t, shared.Post(t.Context(), board.Note{Name: "a", TTL: time.Hour}))
 		require.NoError(t, shared.Remove(t.Context(), "a"))
 		require.NoError(t, shared.Post(t.Context(), board.Note{Name: "b", TTL: time.Hour}))
-		beatAndLeave(t, b.Heartbeats())
+		boardtest.CountAndSum(t, b.Board("numbers"))
 		b.stop()
 		assert.Empty(t, d.Do("acl", "log").Val())
 		assert.NotEmpty(t, d.Info("db"+d.db))

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"envoy-rls/internal/fleet/board"
+	"envoy-rls/internal/fleet/board/boardtest"
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/limits/algo"
 	"envoy-rls/internal/store"
@@ -148,7 +149,7 @@ func TestWhereTimeIsRefusedCountingGoesOn(t *testing.T) {
 
 	for url, message := range map[string]string{"redis://u1:secret@" + server.Addr: "own clock", relay.Addr: "plain TIME"} {
 		b := connect(t, url)
-		beatAndLeave(t, b.Heartbeats())
+		boardtest.CountAndSum(t, b.Board("numbers"))
 		b.awaitLog(message) // A replica needs the time before its first call.
 		assert.Less(t, time.Duration(b.clock.offset.Load()).Abs(), time.Second)
 		for i := range 3 {

@@ -3,8 +3,12 @@ package redisbackend
 import (
 	"context"
 	_ "embed"
+	"fmt"
 	"slices"
+	"strconv"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"envoy-rls/internal/fleet/board"
 	"envoy-rls/internal/redisbackend/redisconn"
@@ -23,18 +27,47 @@ type sharedBoard struct {
 }
 
 func (b sharedBoard) Post(ctx context.Context, note board.Note) error {
-	post := func(insist bool) (bool, error) {
-		return b.backend.Eval(ctx, boardScript, b.key, note.Name, note.Body, note.TTL.Milliseconds(), board.MaxNotes, insist).Bool()
+	_, err := b.post(ctx, b.backend.Eval, "post", note)
+	return err
+}
+
+func (b sharedBoard) Sum(ctx context.Context, name string, number uint64, ttl time.Duration) (others uint64, err error) {
+	reply, err := b.post(ctx, b.backend.evalByDigest, "sum", board.Note{Name: name, Body: strconv.AppendUint(nil, number, 10), TTL: ttl})
+	if err != nil {
+		return 0, err
+	}
+	return strconv.ParseUint(reply, 10, 64)
+}
+
+type evalFunc func(ctx context.Context, source, key string, args ...any) *redis.Cmd
+
+func (b sharedBoard) post(ctx context.Context, eval evalFunc, operation string, note board.Note) (reply string, err error) {
+	try := func(insist bool) (string, error) {
+		return eval(ctx, boardScript, b.key, operation, note.Name, note.Body, note.TTL.Milliseconds(), board.MaxNotes, insist).Text()
 	}
 	// Notes are few, and matter most when Redis is in trouble. The first try is how an idle replica learns that it is full.
-	posted, err := post(false)
+	reply, err = try(false)
 	if redisconn.IsFull(err) {
-		posted, err = post(true)
+		reply, err = try(true)
 	}
-	if err == nil && !posted {
-		return board.ErrFull
+	if reply == "full" {
+		return "", board.ErrFull
 	}
-	return err
+	return reply, err
+}
+
+func (b sharedBoard) Count(ctx context.Context, left time.Duration) (int, error) {
+	reply, err := b.backend.Eval(ctx, boardScript, b.key, "count", left.Milliseconds()).Int64Slice()
+	if err != nil {
+		return 0, err
+	}
+	if len(reply) != 2 {
+		return 0, fmt.Errorf("the reply to a count of notes has %d numbers, not 2", len(reply))
+	}
+	if reply[1] == 1 { // Even a replica that gets no calls needs Redis's time, or it would misjudge the age of the others' notes.
+		b.backend.clock.need()
+	}
+	return int(reply[0]), nil
 }
 
 func (b sharedBoard) Remove(ctx context.Context, name string) error {
@@ -42,7 +75,7 @@ func (b sharedBoard) Remove(ctx context.Context, name string) error {
 }
 
 func (b sharedBoard) Read(ctx context.Context) ([]board.Note, error) {
-	fields, err := b.backend.Eval(ctx, boardScript, b.key).StringSlice()
+	fields, err := b.backend.Eval(ctx, boardScript, b.key, "read").StringSlice()
 	if err != nil {
 		return nil, err
 	}

@@ -49,3 +49,24 @@ func TestABoardFailsAtOnceWhileRedisIsDown(t *testing.T) {
 	require.ErrorIs(t, shared.Post(t.Context(), board.Note{Name: "a", TTL: time.Hour}), store.ErrDown)
 	require.ErrorIs(t, shared.Remove(t.Context(), "a"), store.ErrDown)
 }
+
+func TestHoweverManyCountTheNotesAreReadOnceASecond(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	shared := connect(t, server.URL).Board("notes")
+	require.NoError(t, shared.Post(t.Context(), board.Note{Name: "a", TTL: time.Hour}))
+	require.NoError(t, shared.Post(t.Context(), board.Note{Name: "b", TTL: time.Hour}))
+	count := func() int {
+		notes, err := shared.Count(t.Context(), time.Minute)
+		assert.NoError(t, err)
+		return notes
+	}
+	before, began := server.Calls("hgetall"), time.Now()
+	for range 100 {
+		assert.Equal(t, 2, count())
+	}
+	assert.LessOrEqual(t, float64(server.Calls("hgetall")-before), 1+time.Since(began).Seconds())
+
+	require.NoError(t, shared.Post(t.Context(), board.Note{Name: "b", TTL: time.Second}))
+	testenv.Eventually(t, "a new count", func() bool { return count() == 1 })
+}

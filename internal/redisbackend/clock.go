@@ -83,3 +83,13 @@ func (b *Backend) Eval(ctx context.Context, source, key string, args ...any) *re
 	command := append([]any{"eval", nowScript + source, 1, key}, args...)
 	return b.Command(ctx, key, append(command, b.clock.at(time.Now()).UnixMilli())...)
 }
+
+// evalByDigest is [Backend.Eval] for what runs often. It sends the script only to a server that lacks it.
+func (b *Backend) evalByDigest(ctx context.Context, source, key string, args ...any) *redis.Cmd {
+	command := append([]any{"evalsha", redis.NewScript(nowScript + source).Hash(), 1, key}, args...)
+	reply := b.Command(ctx, key, append(command, b.clock.at(time.Now()).UnixMilli())...)
+	if redis.HasErrorPrefix(reply.Err(), "NOSCRIPT") {
+		return b.Eval(ctx, source, key, args...)
+	}
+	return reply
+}

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"envoy-rls/internal/fleet/board"
+	"envoy-rls/internal/fleet/board/boardtest"
 	"envoy-rls/internal/redisbackend/redisconn"
 	"envoy-rls/internal/store"
 	"envoy-rls/internal/testenv"
@@ -249,7 +250,7 @@ func TestOutOfMemoryIsLateNotDown(t *testing.T) {
 	for _, b := range []*running{before, during} {
 		require.ErrorIs(t, b.decide(take("a", 1, 100)).Err, store.ErrLate)
 		b.awaitLog("out of memory")
-		beatAndLeave(t, b.Heartbeats())
+		boardtest.CountAndSum(t, b.Board("numbers"))
 		require.NoError(t, b.Board("reports").Post(t.Context(), board.Note{Name: "a", Body: []byte("x"), TTL: time.Minute}))
 		assert.True(t, b.State().Shards[0].Full)
 	}

@@ -17,6 +17,7 @@ import (
 
 	"envoy-rls/internal/config/configtest"
 	"envoy-rls/internal/engine"
+	"envoy-rls/internal/fleet/board/boardtest"
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/redisbackend/redisconn"
 	"envoy-rls/internal/store"
@@ -90,7 +91,7 @@ func TestEveryTopology(t *testing.T) {
 			require.NoError(t, b.Command(t.Context(), "plain", "set", "plain", 7).Err())
 			assert.Equal(t, "7!", b.Eval(t.Context(), "return redis.call('get', KEYS[1]) .. ARGV[1]", "plain", "!").Val())
 
-			beatAndLeave(t, b.Heartbeats())
+			boardtest.CountAndSum(t, b.Board("numbers"))
 		})
 	}
 }

@@ -215,6 +215,7 @@ func refused(from, to int, proxies ...*simProxy) float64 {
 
 // sharedState is the counters and the board, which fail together. Notes are read in order, so that a run can be repeated.
 type sharedState struct {
+	board.Board
 	counters *membackend.Backend
 	notes    map[string]board.Note
 	err      error

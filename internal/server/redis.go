@@ -13,7 +13,7 @@ import (
 	"envoy-rls/internal/certs"
 	"envoy-rls/internal/engine"
 	"envoy-rls/internal/fleet/board"
-	"envoy-rls/internal/fleet/heartbeats"
+	"envoy-rls/internal/fleet/reports"
 	"envoy-rls/internal/fleet/tables"
 	"envoy-rls/internal/redisbackend"
 	"envoy-rls/internal/redisbackend/adopt"
@@ -25,7 +25,7 @@ import (
 type sharedRedis struct {
 	backend *redisbackend.Backend
 	adopter engine.Adopter // nil unless envoyproxy/ratelimit's counts are adopted
-	census  *heartbeats.Census
+	census  *reports.Census
 }
 
 // newSharedRedis returns nil if no Redis is given.
@@ -53,25 +53,29 @@ func newSharedRedis(c Redis, replicas int, monitor *telemetry.Telemetry, log *za
 		log.Info("Adopting the usage that envoyproxy/ratelimit has counted for limits of a day or longer")
 		adopter = adopt.New(adopt.Options{Redis: backend, Prefix: options.Prefix, Timeout: options.Timeout, Logger: log})
 	}
-	census := heartbeats.New(heartbeats.Options{
-		Store: backend.Heartbeats(), Assumed: max(replicas, 1), Observe: metrics.Replicas, Logger: log,
-	})
+	census := reports.NewCensus(max(replicas, 1), metrics.Replicas, log)
 	return &sharedRedis{backend: backend, adopter: adopter, census: census}, nil
 }
 
-// run keeps the connections open past the end of ctx, until the replica has left the count or leaveTimeout has passed.
-// Closing them then ends the wait for a Redis that does not answer.
-func (r *sharedRedis) run(ctx context.Context) {
-	connected, disconnect := context.WithCancel(context.WithoutCancel(ctx))
-	var tasks sync.WaitGroup
-	tasks.Go(func() { r.backend.Run(connected) })
-	tasks.Go(func() {
-		defer disconnect()
-		r.census.Run(ctx)
-	})
-	<-ctx.Done()
-	defer time.AfterFunc(leaveTimeout, disconnect).Stop()
-	tasks.Wait()
+// serving returns a task that runs others which have a last word for Redis. It keeps the connections open past the end of
+// its context, until those have returned or leaveTimeout has passed. Closing them then ends the wait for a Redis that
+// does not answer.
+func (r *sharedRedis) serving(users ...task) task {
+	return func(ctx context.Context) {
+		connected, disconnect := context.WithCancel(context.WithoutCancel(ctx))
+		var backend, using sync.WaitGroup
+		if r != nil {
+			backend.Go(func() { r.backend.Run(connected) })
+		}
+		for _, user := range users {
+			using.Go(func() { user(ctx) })
+		}
+		<-ctx.Done()
+		defer time.AfterFunc(leaveTimeout, disconnect).Stop()
+		using.Wait()
+		disconnect()
+		backend.Wait()
+	}
 }
 
 func newBoard(redis *sharedRedis, name string) board.Board {

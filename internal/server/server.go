@@ -84,10 +84,7 @@ func New(c Config, version string, log *zap.Logger) (*Server, error) {
 		return nil, err
 	}
 
-	tasks := append([]task{monitor.Run, overrideStore.Run, keeper.Run, fleet.Run, journal.Run, notifier.Run, quotas.Run}, source.tasks...)
-	if redis != nil {
-		tasks = append(tasks, redis.run)
-	}
+	tasks := append([]task{monitor.Run, overrideStore.Run, keeper.Run, redis.serving(fleet.Run), journal.Run, notifier.Run, quotas.Run}, source.tasks...)
 	return &Server{ports: ports, tasks: tasks, reloader: source.reloader, health: health, quotas: quotas, drain: c.Life.Drain, log: log}, nil
 }
 

@@ -77,8 +77,14 @@ func TestAReplicaLeavesTheCountBeforeItDisconnects(t *testing.T) {
 		return strings.Contains(testenv.Get(t, "http://"+s.HTTP.Addr+"/metrics").Body, "\nenvoy_rls_replicas 1\n")
 	})
 	require.NoError(t, s.stop())
-	testenv.Eventually(t, "the leave", func() bool { return redis.Calls("zrem") == 1 })
-	assert.Empty(t, redis.Keys("rls:replicas"))
+
+	next := start(t, rulesFlag(t, twoAYear), "--redis="+redis.URL, "--replicas=5")
+	var metrics string
+	testenv.Eventually(t, "its successor's first count", func() bool {
+		metrics = testenv.Get(t, "http://"+next.HTTP.Addr+"/metrics").Body
+		return strings.Contains(metrics, "\nenvoy_rls_replicas ") && !strings.Contains(metrics, "\nenvoy_rls_replicas 5\n")
+	})
+	assert.Contains(t, metrics, "\nenvoy_rls_replicas 1\n")
 }
 
 // Redis's timeout is longer than the test's patience.

@@ -38,7 +38,7 @@ func countCommands(t *testing.T, servers ...*redistest.Server) func() string {
 			scripts += server.Calls("eval") + server.Calls("evalsha")
 			questions += server.Calls("cluster|slots")
 		}
-		assert.Positive(t, scripts, "heartbeats")
+		assert.Positive(t, scripts, "reports")
 		seconds := time.Since(began).Seconds()
 		return fmt.Sprintf("%.1f (%.1f scripts, %.1f `CLUSTER SLOTS`, the rest within the scripts)",
 			float64(all)/seconds, float64(scripts)/seconds, float64(questions)/seconds)

@@ -238,6 +238,6 @@ func TestAnIdleReplicaSendsRedisFewCommands(t *testing.T) {
 	r.await("the first report", func() bool { return len(server.Keys("rls:reports")) > 0 })
 	start, before := time.Now(), server.Calls("eval")
 	r.await("some scripts", func() bool { return server.Calls("eval") > before+10 })
-	// Each second a heartbeat and a reading of the overrides, and every other second a report.
+	// Each second a reading of the overrides, and every other second a report and a count of the replicas.
 	assert.LessOrEqual(t, float64(server.Calls("eval")-before), 2.5*time.Since(start).Seconds()+7)
 }

@@ -91,19 +91,18 @@ func TestAnACLThatIsNarrowedWhileRunningIsWarnedOfEachTime(t *testing.T) {
 	assert.NotContains(t, r.Output(), "WARN\tCannot")
 
 	for round := 1; round <= 2; round++ {
-		setUser(server, withoutHashes+" -zadd")
-		r.awaitLines(round, refusal("Cannot read the overrides"), refusal("Cannot post this replica's report"), refusal("Cannot count the replicas"))
+		setUser(server, withoutHashes)
+		r.awaitLines(round, refusal("Cannot read the overrides"), refusal("Cannot post this replica's report"))
 		assert.Equal(t, 9, r.allowed(9, "user", "vip"), "a known override stays in force")
 
-		setUser(server, withHashes+" +zadd")
-		r.awaitLines(round, "Overrides are read again", "Reports are posted again", "Replicas are counted again")
+		setUser(server, withHashes)
+		r.awaitLines(round, "Overrides are read again", "Reports are posted again")
 	}
 
-	setUser(server, "-hdel -zrem")
+	setUser(server, "-hdel")
 	assert.Equal(t, 1, r.try("override --remove api user=vip").code)
 	assert.Zero(t, r.Stop())
 	assert.Regexp(t, refusal("Cannot remove an override"), r.Output())
-	assert.Regexp(t, refusal("Cannot leave the count of replicas"), r.Output())
 }
 
 func TestAnOutageIsLoggedByTheBackendAlone(t *testing.T) {

@@ -3,6 +3,8 @@ package board
 import (
 	"context"
 	"maps"
+	"slices"
+	"strconv"
 	"sync"
 	"time"
 )
@@ -25,6 +27,10 @@ func NewMemory() *Memory { return &Memory{notes: map[string]posted{}} }
 func (m *Memory) Post(_ context.Context, note Note) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	return m.post(note)
+}
+
+func (m *Memory) post(note Note) error {
 	now := time.Now()
 	m.prune(now)
 	if _, replaces := m.notes[note.Name]; !replaces && len(m.notes) >= MaxNotes {
@@ -53,6 +59,27 @@ func (m *Memory) Read(context.Context) ([]Note, error) {
 		notes = append(notes, Note{Name: name, Body: p.body, TTL: p.until.Sub(now)})
 	}
 	return notes, nil
+}
+
+// Count implements [Board].
+func (m *Memory) Count(ctx context.Context, left time.Duration) (int, error) {
+	notes, err := m.Read(ctx)
+	return len(slices.DeleteFunc(notes, func(n Note) bool { return n.TTL <= left })), err
+}
+
+// Sum implements [Board].
+func (m *Memory) Sum(_ context.Context, name string, number uint64, ttl time.Duration) (others uint64, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err := m.post(Note{Name: name, Body: strconv.AppendUint(nil, number, 10), TTL: ttl}); err != nil {
+		return 0, err
+	}
+	for other, p := range m.notes {
+		if theirs, err := strconv.ParseUint(string(p.body), 10, 64); err == nil && other != name {
+			others += theirs
+		}
+	}
+	return others, nil
 }
 
 func (m *Memory) prune(now time.Time) {

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/gob"
+	"errors"
+	"slices"
 	"time"
 
 	"envoy-rls/internal/telemetry/top"
@@ -72,5 +74,11 @@ func decode(body []byte) (*report, error) {
 		return nil, err
 	}
 	r := &report{Traffic: newTraffic(0)}
-	return r, gob.NewDecoder(zip).Decode(r)
+	if err := gob.NewDecoder(zip).Decode(r); err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(slices.Concat(r.Top.Refused, r.Top.Shadow, r.Top.Unmatched), func(t top.Tally) bool { return t.Step <= 0 }) {
+		return nil, errors.New("a key's counts have no step")
+	}
+	return r, nil
 }

@@ -1,11 +1,13 @@
 // Package reports lets any replica answer for all. Each posts a small report of itself, its traffic and its most refused
-// keys on a shared board, and adds up the others' reports when an operator asks. It knows neither Redis nor HTTP.
+// keys on a shared board, and adds up the others' reports when an operator asks. A report is also its replica's heartbeat,
+// by which the [Census] counts them. The package knows neither Redis nor HTTP.
 package reports
 
 import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"sync"
 	"time"
 
@@ -34,6 +36,7 @@ const (
 type Options struct {
 	Board     board.Board
 	LongBoard board.Board // for the keys of the last hour, which outlast the rest of a report
+	Census    *Census     // may be nil
 	Top       *top.Tracker
 	Replica   func() Replica         // this one
 	Rules     func() *limits.RuleSet // in force
@@ -59,7 +62,8 @@ func New(options Options) *Fleet {
 	f := &Fleet{
 		options: options, id: rand.Text(), recorder: newRecorder(options.Rules),
 		posting: trouble.NewLog(log,
-			"Cannot post this replica's report, so top and the status page of other replicas leave it out", "Reports are posted again"),
+			"Cannot post this replica's report, so the others leave it out of top, the status page and their count of replicas",
+			"Reports are posted again"),
 		reading: trouble.NewLog(log,
 			"Cannot read the other replicas' reports, so top and the status page show this replica alone", "Reports are read again"),
 		decoding: trouble.NewLog(log,
@@ -75,9 +79,10 @@ func (f *Fleet) Observe(call *limits.Call, v *engine.Verdict, took time.Duration
 }
 
 // Run reports until ctx ends. It keeps to the wall clock, so that all replicas' steps cover the same seconds.
+// It then posts a last report, so the board must stay open a little longer than ctx. To stop waiting for it, close it.
 func (f *Fleet) Run(ctx context.Context) {
 	encoder := newEncoder()
-	post := func(on board.Board, r *report, life time.Duration) error {
+	post := func(ctx context.Context, on board.Board, r *report, life time.Duration) error {
 		body, err := encoder.encode(r)
 		if err != nil {
 			return err
@@ -85,19 +90,25 @@ func (f *Fleet) Run(ctx context.Context) {
 		return on.Post(ctx, board.Note{Name: f.id, Body: body, TTL: life})
 	}
 	for due := time.Now(); ; {
-		err := post(f.options.Board, f.report(), reportLife)
+		err := post(ctx, f.options.Board, f.report(), reportLife)
 		if err == nil && due.Truncate(longEvery).Equal(due) {
 			if keys := f.options.Top.LongReport(); len(keys.Refused)+len(keys.Shadow)+len(keys.Unmatched) > 0 {
 				// If this board alone is full, Top says so.
-				_ = post(f.options.LongBoard, &report{Top: keys, Traffic: newTraffic(0)}, top.LongWindow)
+				_ = post(ctx, f.options.LongBoard, &report{Top: keys, Traffic: newTraffic(0)}, top.LongWindow)
 			}
 		}
 		f.posting.Record(ctx, err) // There is no need to try again: the next report holds all that this one did.
+		if f.options.Census != nil && (err == nil || errors.Is(err, board.ErrFull)) {
+			f.options.Census.count(ctx, f.options.Board)
+		}
 		due = time.Now().Truncate(reportEvery).Add(reportEvery)
 		select {
 		case <-time.After(time.Until(due)):
 			f.recorder.sample(due.Add(-reportEvery))
 		case <-ctx.Done():
+			f.recorder.sample(due.Add(-reportEvery))
+			// With this life it is as old as the report of a replica that has gone. If it fails, the one before soon is.
+			_ = post(context.WithoutCancel(ctx), f.options.Board, f.report(), reportLife-goneAfter)
 			return
 		}
 	}

@@ -1,15 +1,13 @@
 package reports
 
 import (
-	"bytes"
 	"cmp"
-	"compress/gzip"
 	"context"
 	"crypto/rand"
-	"encoding/gob"
 	"errors"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -39,7 +37,11 @@ type replica struct {
 	core *engine.Engine
 	stop context.CancelFunc
 	logs *observer.ObservedLogs
+
+	observed atomic.Int64 // the count of replicas
 }
+
+const assumed = 5 // replicas
 
 // boards are those that replicas share.
 type boards struct {
@@ -59,7 +61,7 @@ func newReplica(name string, shared boards) *replica {
 	r.Fleet = New(Options{
 		Logger: zap.New(core),
 		Board:  r.link, Top: top.New(false), Replica: func() Replica { return Replica{Name: name} },
-		Rules: r.core.Rules, LongBoard: shared.long,
+		Rules: r.core.Rules, LongBoard: shared.long, Census: NewCensus(assumed, func(count int) { r.observed.Store(int64(count)) }, zap.NewNop()),
 	})
 	return r
 }
@@ -325,30 +327,9 @@ func TestCallsWithoutAVerdictShowEverywhereUntilTheyAreOld(t *testing.T) {
 	})
 }
 
-func TestReportsAreReadByAndFromTheFirstRelease(t *testing.T) {
-	type firstTraffic struct {
-		End    int64
-		Calls  [76][4]uint64
-		Limits map[LimitKey]*[76][4]uint64
-	}
-	type firstReport struct{ Traffic *firstTraffic }
-
-	sent := &report{Traffic: newTraffic(7)}
-	sent.Traffic.Calls[0][Refused] = 3
-	sent.Traffic.Rejected.book("overloaded", Counts{Failed: 1})
-	body, err := newEncoder().encode(sent)
+func TestAReportThatCannotBeAddedUpIsRefused(t *testing.T) {
+	body, err := newEncoder().encode(&report{Traffic: newTraffic(0), Top: top.Report{Shadow: []top.Tally{{Last: 1}}}})
 	require.NoError(t, err)
-	unzip, err := gzip.NewReader(bytes.NewReader(body))
-	require.NoError(t, err)
-	var first firstReport
-	require.NoError(t, gob.NewDecoder(unzip).Decode(&first))
-
-	var back bytes.Buffer
-	zip := gzip.NewWriter(&back)
-	require.NoError(t, gob.NewEncoder(zip).Encode(first))
-	require.NoError(t, zip.Close())
-	got, err := decode(back.Bytes())
-	require.NoError(t, err)
-	assert.Equal(t, sent.Traffic.Calls, got.Traffic.Calls)
-	assert.Empty(t, got.Traffic.Rejected)
+	_, err = decode(body)
+	assert.ErrorContains(t, err, "no step")
 }

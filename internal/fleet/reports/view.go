@@ -64,7 +64,7 @@ func (f *Fleet) gather(ctx context.Context) *View {
 
 func (v *View) add(r *report, running bool) {
 	v.Traffic.add(r.Traffic)
-	v.Keys, v.Called = v.Keys.Add(r.Top), v.Called || r.Called || r.Traffic.Calls != (Series{})
+	v.Keys, v.Called = v.Keys.Add(r.Top), v.Called || r.Called
 	if !r.Traffic.AllLimits && r.Traffic.Calls != (Series{}) {
 		v.cutReports++
 		for key := range r.Traffic.Limits {

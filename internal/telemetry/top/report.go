@@ -39,7 +39,7 @@ type Key struct {
 // Tally is one replica's count of a key. It holds times, so it stays true after the replica has gone.
 type Tally struct {
 	Key
-	Step   int64         // in seconds; 0 from a release that had only the short one
+	Step   int64         // in seconds
 	Last   int64         // Unix time of the last call
 	Counts [steps]uint64 // by step, from that of Last backward
 }
@@ -51,17 +51,15 @@ func (t *Tally) countsAt(now int64) (counts [steps]uint64) {
 	return counts
 }
 
-func (t *Tally) step() int64 { return cmp.Or(t.Step, shortStep) }
-
-func (t *Tally) stepsUntil(now int64) int64 { return max(now/t.step()-t.Last/t.step(), 0) }
+func (t *Tally) stepsUntil(now int64) int64 { return max(now/t.Step-t.Last/t.Step, 0) }
 
 // totalAt counts the whole window.
-func (t *Tally) totalAt(now int64) uint64 { return t.totalSince(now - steps*t.step()) }
+func (t *Tally) totalAt(now int64) uint64 { return t.totalSince(now - steps*t.Step) }
 
 // totalSince counts the step that holds start, and those after it. A whole window touches one step more than a tally
 // has, so a key that was seen in the step under way has lost the oldest.
 func (t *Tally) totalSince(start int64) (total uint64) {
-	n := t.Last/t.step() - start/t.step() + 1
+	n := t.Last/t.Step - start/t.Step + 1
 	for _, count := range t.Counts[:min(max(n, 0), steps)] {
 		total += count
 	}
