@@ -7,6 +7,7 @@ import (
 	"envoy-rls/internal/config"
 	"envoy-rls/internal/config/xds"
 	"envoy-rls/internal/notify"
+	"envoy-rls/internal/redisbackend/iam"
 	"envoy-rls/internal/redisbackend/redisconn"
 	"envoy-rls/internal/rls"
 	"envoy-rls/internal/telemetry"
@@ -53,8 +54,10 @@ type Redis struct {
 	On        bool // otherwise they are in memory
 	Options   redisconn.Options
 	TLS       TLS
-	CrossSlot bool // send a Cluster node one script for a whole batch, if it allows that
-	Adopt     bool // carry over what envoyproxy/ratelimit has counted there
+	AWS       *iam.AWS // if set, logins are by AWS's IAM
+	Google    bool     // logins are by Google's IAM
+	CrossSlot bool     // send a Cluster node one script for a whole batch, if it allows that
+	Adopt     bool     // carry over what envoyproxy/ratelimit has counted there
 }
 
 // TLS is one side of a kind of connection.

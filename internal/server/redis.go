@@ -17,6 +17,7 @@ import (
 	"envoy-rls/internal/fleet/tables"
 	"envoy-rls/internal/redisbackend"
 	"envoy-rls/internal/redisbackend/adopt"
+	"envoy-rls/internal/redisbackend/iam"
 	"envoy-rls/internal/telemetry"
 )
 
@@ -26,6 +27,7 @@ type sharedRedis struct {
 	backend *redisbackend.Backend
 	adopter engine.Adopter // nil unless envoyproxy/ratelimit's counts are adopted
 	census  *reports.Census
+	tokens  *iam.Keeper // nil without IAM
 }
 
 // newSharedRedis returns nil if no Redis is given.
@@ -42,6 +44,13 @@ func newSharedRedis(c Redis, replicas int, monitor *telemetry.Telemetry, log *za
 			return nil, fmt.Errorf("TLS for Redis: %w", err)
 		}
 	}
+	tokens, err := newTokens(c, log)
+	if err != nil {
+		return nil, err
+	}
+	if tokens != nil {
+		options.Token, options.ConnectionAge = tokens.Password, iam.ConnectionAge
+	}
 	backend, err := redisbackend.New(redisbackend.Options{Options: options, Batches: metrics, OneSlot: !c.CrossSlot})
 	if err != nil {
 		return nil, err
@@ -54,7 +63,23 @@ func newSharedRedis(c Redis, replicas int, monitor *telemetry.Telemetry, log *za
 		adopter = adopt.New(adopt.Options{Redis: backend, Prefix: options.Prefix, Timeout: options.Timeout, Logger: log})
 	}
 	census := reports.NewCensus(max(replicas, 1), metrics.Replicas, log)
-	return &sharedRedis{backend: backend, adopter: adopter, census: census}, nil
+	return &sharedRedis{backend: backend, adopter: adopter, census: census, tokens: tokens}, nil
+}
+
+// newTokens returns nil unless logins are by IAM.
+func newTokens(c Redis, log *zap.Logger) (*iam.Keeper, error) {
+	switch {
+	case c.AWS != nil:
+		source, err := c.AWS.Source()
+		if err != nil {
+			return nil, fmt.Errorf("AWS IAM for Redis: %w", err)
+		}
+		return iam.NewKeeper(source, log), nil
+	case c.Google:
+		return iam.NewKeeper(iam.Google, log), nil
+	default:
+		return nil, nil
+	}
 }
 
 // serving returns a task that runs others which have a last word for Redis. It keeps the connections open past the end of
@@ -66,6 +91,9 @@ func (r *sharedRedis) serving(users ...task) task {
 		var backend, using sync.WaitGroup
 		if r != nil {
 			backend.Go(func() { r.backend.Run(connected) })
+		}
+		if r != nil && r.tokens != nil {
+			backend.Go(func() { r.tokens.Run(connected) })
 		}
 		for _, user := range users {
 			using.Go(func() { user(ctx) })

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"envoy-rls/internal/limits"
+	"envoy-rls/internal/redisbackend/iam"
 	"envoy-rls/internal/redisbackend/redisconn"
 	"envoy-rls/internal/rls"
 	"envoy-rls/internal/server"
@@ -37,6 +38,9 @@ type raw struct {
 		redisconn.Variables
 		auth, sentinelAuth string
 	}
+
+	awsAuth bool
+	aws     iam.AWS
 
 	grpc, http, admin hostPort
 	grpcSocket        string
@@ -157,7 +161,7 @@ func (s *Settings) deriveRedis() (err error) {
 	redis.TLS.On = redis.TLS.On || target.TLS
 	s.settleTLS(&redis.TLS, "REDIS_TLS", "--redis-tls-ca", "--redis-tls-cert", "--redis-tls-key", "--redis-tls-any-name")
 	target.TLS = redis.TLS.On
-	return nil
+	return s.deriveIAM()
 }
 
 // withoutRedis tells a user who meant to give one that these settings are not enough.
@@ -165,7 +169,9 @@ func (s *Settings) withoutRedis() error {
 	if s.Redis.Adopt {
 		return fmt.Errorf("%s needs --redis", s.sources["--adopt-counters"])
 	}
-	for _, name := range []string{"--redis-auth", "--redis-auth-file", "--redis-password-file", "--redis-tls", "--redis-prefix", "REDIS_TYPE"} {
+	for _, name := range []string{
+		"--redis-auth", "--redis-auth-file", "--redis-password-file", "--redis-aws-iam-auth", "--redis-gcp-iam-auth", "--redis-tls", "--redis-prefix", "REDIS_TYPE",
+	} {
 		if s.given(name) {
 			s.warn(s.sources[name], "neither --redis nor REDIS_URL is given")
 		}

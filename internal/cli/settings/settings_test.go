@@ -115,6 +115,11 @@ func TestEverySettingChangesSomething(t *testing.T) {
 			base = nil
 		case strings.HasPrefix(row.variable, "LIMIT_REQUEST_") && row.value.kind != boolKind:
 			base = append(base, "LIMIT_REQUEST_HEADERS_ENABLED=true")
+		case strings.Contains(row.flag, "aws-iam"):
+			base = append(base, "REDIS_AWS_IAM_CACHE_NAME=cache", "REDIS_AWS_IAM_USER_ID=user")
+			if row.variable != "REDIS_AWS_IAM_AUTH" {
+				base = append(base, "REDIS_AWS_IAM_AUTH=true")
+			}
 		case strings.Contains(row.variable, "XDS"):
 			base = append(base, "CONFIG_TYPE=GRPC_XDS_SOTW")
 		}

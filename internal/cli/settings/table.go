@@ -54,6 +54,7 @@ func (s *Settings) sections() []section {
 		{"Rules over xDS", s.xdsSettings()},
 		{"Answers", s.answerSettings()},
 		{"Redis", s.redisSettings()},
+		{"IAM logins to Redis", s.iamSettings()},
 		{"Ports", s.portSettings()},
 		{"TLS on the gRPC port", s.tlsSettings()},
 		{"Notifications", s.webhookSettings()},

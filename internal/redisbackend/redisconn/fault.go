@@ -56,6 +56,8 @@ func classify(err error) fault {
 	switch {
 	case errors.As(err, &reply):
 		return classifyReply(reply.Error())
+	case errors.As(err, new(tokenError)):
+		return faultLogin
 	case errors.As(err, &file) && !ownShortage(err): // The password file.
 		return faultLogin
 	case errors.As(err, &network) && network.Timeout():
@@ -95,12 +97,19 @@ func (e dialError) Unwrap() error { return e.error }
 
 func dialFailed(err error) bool { return err != nil && errors.As(err, new(dialError)) }
 
+// tokenError is why [Options.Token] gave none. It is only text, since the cause says nothing of Redis's network.
+type tokenError string
+
+func (e tokenError) Error() string { return string(e) }
+
 // unsentError is a connection's failure before a command was written to it.
 type unsentError struct{ error }
 
 func (e unsentError) Unwrap() error { return e.error }
 
-func unsent(err error) bool { return dialFailed(err) || errors.As(err, new(unsentError)) }
+func unsent(err error) bool {
+	return dialFailed(err) || errors.As(err, new(unsentError)) || errors.As(err, new(tokenError))
+}
 
 // inconclusive reports whether an error leaves open that Redis is there: it neither replied, nor refused a connection.
 // For several servers, one such error is enough.

@@ -123,6 +123,7 @@ func newLink(options *Options, n node) *link {
 		MaxRetries: -1, DialerRetries: 1,
 		DialTimeout: never, ReadTimeout: never, WriteTimeout: never, PoolTimeout: options.Timeout,
 		PoolSize: Exchanges + commandsPerShard, PipelinePoolSize: -1, ConnMaxIdleTime: maxIdle,
+		ConnMaxLifetime: options.ConnectionAge, ConnMaxLifetimeJitter: options.ConnectionAge / 10,
 	}
 	if n.sentinel {
 		settings.Username, settings.Password = target.SentinelUsername, target.SentinelPassword

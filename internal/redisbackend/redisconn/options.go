@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // The defaults of [Options].
@@ -31,6 +33,10 @@ type Options struct {
 	// AuthFile holds "password" or "user:password", and PasswordFile only a password. They replace Target's in that
 	// order. Both are read for each new connection, so they may rotate.
 	AuthFile, PasswordFile string
+	// Token, if set, gives each new connection's password in place of all those.
+	Token func() (string, error)
+	// ConnectionAge, if set, is how long a connection is used, give or take a tenth. It is replaced between commands.
+	ConnectionAge time.Duration
 
 	Prefix    string        // of every key
 	Timeout   time.Duration // the longest that a call waits
@@ -47,6 +53,17 @@ func (o *Options) lateAfter() time.Duration { return min(o.Timeout, o.DownAfter)
 func (o *Options) probeWait() time.Duration { return max(o.DownAfter/2, minProbeWait) }
 
 func (o *Options) credentials() (username, password string, err error) {
+	if o.Token == nil {
+		return o.storedCredentials()
+	}
+	password, err = o.Token()
+	if err != nil {
+		return "", "", tokenError(err.Error())
+	}
+	return o.Target.Username, password, nil
+}
+
+func (o *Options) storedCredentials() (username, password string, err error) {
 	target := o.Target
 	auth, authErr := readSecret(o.AuthFile)
 	target.SetAuth(auth, "")
@@ -64,7 +81,8 @@ func readSecret(file string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("read the Redis password: %w", err)
 	}
-	return strings.TrimRight(strings.TrimPrefix(string(text), "\ufeff"), "\r\n"), nil
+	text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	return strings.TrimRight(string(text), "\r\n"), err
 }
 
 // serverNames lists the names of which a server's certificate must have one. A server that Cluster or Sentinel named

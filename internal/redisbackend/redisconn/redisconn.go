@@ -60,7 +60,7 @@ func New(options Options, user User) (*Deployment, error) {
 	if len(options.Target.Addrs) == 0 {
 		return nil, errors.New("no Redis address is given")
 	}
-	if _, _, err := options.credentials(); err != nil {
+	if _, _, err := options.storedCredentials(); err != nil {
 		return nil, err
 	}
 	options.Timeout, options.DownAfter = cmp.Or(options.Timeout, DefaultTimeout), cmp.Or(options.DownAfter, DefaultDownAfter)
