@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"envoy-rls/internal/engine"
+	"envoy-rls/internal/fleet/gaps"
 	"envoy-rls/internal/fleet/history"
 	"envoy-rls/internal/fleet/overrides"
 	"envoy-rls/internal/fleet/reports"
@@ -24,6 +25,7 @@ type Options struct {
 	Fleet     *reports.Fleet
 	History   *history.Journal
 	Tables    *tables.Keeper
+	Gaps      *gaps.Record
 	Quotas    *rlqs.Service
 	Redis     func() Redis
 	Log       *zap.Logger // changes are warnings, so that a quiet log has them too

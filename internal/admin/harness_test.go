@@ -17,6 +17,7 @@ import (
 	"envoy-rls/internal/engine"
 	"envoy-rls/internal/fleet/board"
 	"envoy-rls/internal/fleet/board/boardtest"
+	"envoy-rls/internal/fleet/gaps"
 	"envoy-rls/internal/fleet/history"
 	"envoy-rls/internal/fleet/overrides"
 	"envoy-rls/internal/fleet/reports"
@@ -53,7 +54,8 @@ func newPort(t *testing.T, rules string, options Options) *port {
 	p.Log = zap.New(core)
 	p.Engine = engine.New(engine.Options{Store: membackend.New(1000, nil)})
 	p.Engine.SetRules(configtest.Rules(t, "rules.yaml", rules))
-	p.Overrides = overrides.NewStore(p.link, p.Engine, p.Log)
+	p.Overrides = overrides.NewStore(p.link, tables.NewOwn(nil, "ended", p.Log, nil), p.Engine, p.Log)
+	p.Gaps = gaps.New(tables.NewOwn(nil, "gaps", p.Log, nil), nil, p.Log)
 	p.Fleet = reports.New(reports.Options{
 		Board: board.NewMemory(), LongBoard: board.NewMemory(), Top: top.New(p.HideValues), Rules: p.Engine.Rules,
 		Replica: func() reports.Replica { return reports.Replica{Name: "a"} },

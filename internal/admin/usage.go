@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"envoy-rls/internal/engine"
+	"envoy-rls/internal/fleet/gaps"
 	"envoy-rls/internal/fleet/tables"
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/limits/table"
@@ -31,6 +32,8 @@ type Usage struct {
 	Lines []UsageLine `json:"usage"`
 	Next  string      `json:"next,omitempty"`  // if rows remain
 	Hints []string    `json:"hints,omitempty"` // if the first descriptor is unmatched
+
+	Warning string `json:"warning,omitempty"`
 }
 
 // UsageLine is one limit's count of one descriptor or, with Used nil, says in its notes why there is none.
@@ -76,6 +79,11 @@ func (s *server) usage(r *http.Request, q UsageRequest) (answer Usage, err error
 			return answer, err
 		}
 	}
+	missing, err := s.Gaps.Read(r.Context())
+	if err != nil {
+		answer.Warning = "Cannot read from when usage is missing, so a count may be partial without saying so: " + err.Error()
+	}
+	view := usageView{previous: q.Previous, allShadow: s.ShadowMode, missing: missing}
 	answer.Lines = make([]UsageLine, 0, len(rows))
 	for start := 0; start < len(rows); start += usageStep {
 		step := descriptors[start:min(start+usageStep, len(rows))]
@@ -87,7 +95,7 @@ func (s *server) usage(r *http.Request, q UsageRequest) (answer Usage, err error
 			answer.Hints = hintsFor(s.Engine.Rules(), s.tablesNow(), &limits.Call{Domain: call.Domain, Descriptors: step[:1]})
 		}
 		for i, reading := range readings {
-			answer.Lines = s.appendUsage(answer.Lines, lineOf(&step[i], rows[start+i]), reading, q.Previous)
+			answer.Lines = view.appendUsage(answer.Lines, lineOf(&step[i], rows[start+i]), reading)
 		}
 	}
 	return answer, nil
@@ -164,19 +172,26 @@ func lineOf(d *limits.Descriptor, row table.Row) UsageLine {
 	return line
 }
 
+// usageView turns readings into lines.
+type usageView struct {
+	previous, allShadow bool
+	missing             gaps.Spans
+}
+
 // appendUsage appends at least one line.
-func (s *server) appendUsage(lines []UsageLine, common UsageLine, reading engine.UsageReading, previous bool) []UsageLine {
+func (v usageView) appendUsage(lines []UsageLine, common UsageLine, reading engine.UsageReading) []UsageLine {
 	if len(reading.Limits) == 0 {
 		return append(lines, common.noting(reading.Match.String()))
 	}
 	before := len(lines)
 	for _, u := range reading.Limits {
 		line := common
-		switch line.Limit = u.Limit.Label(); {
-		case !previous:
-			lines = append(lines, line.counting(u, u.Current, s.ShadowMode))
+		line.Limit = u.Limit.Label()
+		switch {
+		case !v.previous:
+			lines = append(lines, v.counting(line, u, u.Current))
 		case u.Previous != nil:
-			lines = append(lines, line.counting(u, *u.Previous, s.ShadowMode))
+			lines = append(lines, v.counting(line, u, *u.Previous))
 		case u.Limit.Retain > 0:
 			lines = append(lines, line.noting("retention_over"))
 		}
@@ -187,7 +202,7 @@ func (s *server) appendUsage(lines []UsageLine, common UsageLine, reading engine
 	return lines
 }
 
-func (l UsageLine) counting(u engine.Usage, c engine.Count, allShadow bool) UsageLine {
+func (v usageView) counting(l UsageLine, u engine.Usage, c engine.Count) UsageLine {
 	l.Used, l.WindowStart, l.WindowEnd = new(int64(c.Used)), c.Start, c.End
 	if l.Unlimited = u.Unlimited; !l.Unlimited {
 		l.Amount = new(int64(u.Amount))
@@ -196,10 +211,27 @@ func (l UsageLine) counting(u engine.Usage, c engine.Count, allShadow bool) Usag
 	if u.Limit.Shared() {
 		l = l.noting("shared")
 	}
-	if u.Limit.Shadow || allShadow {
+	if u.Limit.Shadow || v.allShadow {
 		l = l.noting("shadow_mode")
 	}
+	if v.missing.Overlap(spanOf(u.Limit, c)) {
+		l = l.noting("partial")
+	}
 	return l
+}
+
+// spanOf returns the time from which usage is part of a count.
+func spanOf(l *limits.Limit, c engine.Count) (start, end time.Time) {
+	now := time.Now()
+	switch traits := l.Algorithm.Traits(); {
+	case traits.Calendar && !c.End.IsZero():
+		return c.Start, c.End
+	case traits.Places:
+		return now.Add(-l.Lease), now.Add(time.Second)
+	default: // As long as it takes for all of the capacity to come back.
+		periods := float64(l.Capacity()) / float64(max(l.Amount, 1))
+		return now.Add(-time.Duration(min(periods*float64(l.Period()), float64(limits.MaxPeriod)))), now.Add(time.Second)
+	}
 }
 
 func (l UsageLine) noting(note string) UsageLine {

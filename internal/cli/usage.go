@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -17,7 +18,7 @@ func newUsageCommand(p Process) *cobra.Command {
 		Long: `Show what is used of each limit of one descriptor, its amount and its window. A value @NAME stands
 for each row of that table. It spends nothing. The exit code is 1 if it finds no count.
 
-The counts are not a ledger: they lack the calls that came while Redis was away, and whatever it has lost.`,
+A count has the note "partial" if Redis lost data, or a replica dropped usage, during its window.`,
 		Example: `  envoy-rls usage shop customer=acme
   envoy-rls usage shop customer=@customers --previous --csv > usage.csv`,
 		Args: cobra.ExactArgs(2),
@@ -66,7 +67,7 @@ func tableIn(t admin.Target) (name string, err error) {
 // usage prints each page as it comes, so that a large table takes little memory: the command may be running in the
 // service's own container.
 func (o *onCall) usage(q admin.UsageRequest, write func(usagePage) error) error {
-	var lines, counts int
+	var lines, counts, partial int
 	fetch := o.startUsage(q)
 	for first := true; first || q.After != ""; first = false {
 		page, err := fetch()
@@ -82,10 +83,15 @@ func (o *onCall) usage(q admin.UsageRequest, write func(usagePage) error) error 
 			return err
 		}
 		for _, line := range page.Lines {
-			if lines++; line.Used != nil {
+			lines++
+			if line.Used != nil {
 				counts++
 			}
+			if slices.Contains(line.Notes, "partial") {
+				partial++
+			}
 		}
+		o.warn(page.Warning)
 		if first && counts == 0 {
 			for _, hint := range page.Hints {
 				o.warn(hint)
@@ -94,6 +100,9 @@ func (o *onCall) usage(q admin.UsageRequest, write func(usagePage) error) error 
 	}
 	if counts < lines {
 		o.warn(fmt.Sprintf("no count on %d of %s; the notes say why", lines-counts, plural(lines, "line")))
+	}
+	if partial > 0 {
+		o.warn(fmt.Sprintf("%d of %s may be short, and have the note partial", partial, plural(counts, "count")))
 	}
 	if counts == 0 {
 		return errNegative

@@ -11,7 +11,6 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"envoy-rls/internal/fleet/board"
-	"envoy-rls/internal/redisbackend/redisconn"
 )
 
 //go:embed board.lua
@@ -42,14 +41,7 @@ func (b sharedBoard) Sum(ctx context.Context, name string, number uint64, ttl ti
 type evalFunc func(ctx context.Context, source, key string, args ...any) *redis.Cmd
 
 func (b sharedBoard) post(ctx context.Context, eval evalFunc, operation string, note board.Note) (reply string, err error) {
-	try := func(insist bool) (string, error) {
-		return eval(ctx, boardScript, b.key, operation, note.Name, note.Body, note.TTL.Milliseconds(), board.MaxNotes, insist).Text()
-	}
-	// Notes are few, and matter most when Redis is in trouble. The first try is how an idle replica learns that it is full.
-	reply, err = try(false)
-	if redisconn.IsFull(err) {
-		reply, err = try(true)
-	}
+	reply, err = eval(ctx, boardScript, b.key, operation, note.Name, note.Body, note.TTL.Milliseconds(), board.MaxNotes).Text()
 	if reply == "full" {
 		return "", board.ErrFull
 	}

@@ -4,8 +4,7 @@
 -- ARGV     one of:
 --            read
 --            count, the milliseconds that a note must have left
---            post or sum, the name, the body, its life in milliseconds, how many notes the board holds, and 1 to post
---              even if Redis is out of memory
+--            post or sum, the name, the body, its life in milliseconds, and how many notes the board holds
 -- Reply    to read: the name, body and time left ("1500ms") of each note
 --          to count: the number of notes, and 1 if Redis refused TIME
 --          to post: "0"; to sum: the sum of the other notes' bodies; to either: "full" if the board is
@@ -60,13 +59,11 @@ local function count(least)
   return found
 end
 
-local function post(name, body, life, room, urgent)
+local function post(name, body, life, room)
   if redis.call('hexists', KEYS[1], name) == 0 and #sweep() >= room then
     return false
   end
-  if urgent then
-    insist(name)
-  end
+  insist(name) -- Notes are few, and matter most when Redis is in trouble.
   redis.call('hset', KEYS[1], name, struct.pack('>d', now + tonumber(life)) .. body)
   if redis.call('pttl', KEYS[1]) < tonumber(life) then
     redis.call('pexpire', KEYS[1], life)
@@ -88,7 +85,7 @@ if ARGV[1] == 'read' then
   return read()
 elseif ARGV[1] == 'count' then
   return {count(tonumber(ARGV[2])), time[1] and 0 or 1}
-elseif not post(ARGV[2], ARGV[3], ARGV[4], tonumber(ARGV[5]), ARGV[6] == '1') then
+elseif not post(ARGV[2], ARGV[3], ARGV[4], tonumber(ARGV[5])) then
   return 'full'
 elseif ARGV[1] == 'sum' then
   return sum(ARGV[2])

@@ -9,17 +9,22 @@ local key, step, life = KEYS[1], ARGV[1], ARGV[2]
 
 if step == 'read' then
   return redis.call('hgetall', key)
-elseif step == 'turn' then
+end
+
+-- Each step deletes first. Redis allows that when it is out of memory, and then lets the rest of the script write too.
+if step == 'turn' then
   local place = ((tonumber(redis.call('get', key)) or 0) + 1) % tonumber(ARGV[3])
+  redis.call('del', key)
   redis.call('set', key, place, 'px', life)
   return place
 elseif step == 'put' then
+  redis.call('hdel', key, ARGV[3])
   redis.call('hset', key, ARGV[3], ARGV[4])
   return redis.call('pexpire', key, life)
 end
 
 local replica, uptime, left = ARGV[3], tonumber(ARGV[4]), redis.call('pttl', key)
-if left > 0 and life - left <= uptime and redis.call('hexists', key, replica) == 0 then
+if left > 0 and life - left <= uptime and redis.call('hdel', key, replica) == 0 then
   redis.call('hset', key, replica, '')
   return 0
 end

@@ -24,15 +24,25 @@ func (b *Backend) Tables() tables.Store { return tableStore{b} }
 
 type tableStore struct{ backend *Backend }
 
+func (s tableStore) key(name string) string { return s.backend.Key("table:" + name) }
+
 // step tries again while Redis is late, so that one busy moment does not end a sync of hundreds of steps.
 func (s tableStore) step(ctx context.Context, name string, args ...any) *redis.Cmd {
 	const pause, patience = 50 * time.Millisecond, tables.HoldFor / 2
 	for start := time.Now(); ; time.Sleep(pause) {
-		reply := s.backend.Eval(ctx, tablesScript, s.backend.Key("table:"+name), args...)
+		reply := s.backend.Eval(ctx, tablesScript, s.key(name), args...)
 		if !errors.Is(reply.Err(), store.ErrLate) || ctx.Err() != nil || time.Since(start) > patience {
 			return reply
 		}
 	}
+}
+
+func (s tableStore) Summary(ctx context.Context, name string) (string, error) {
+	summary, err := s.backend.Command(ctx, s.key(name), "hget", s.key(name), "summary").Text()
+	if errors.Is(err, redis.Nil) {
+		return "", nil
+	}
+	return summary, err
 }
 
 func (s tableStore) Head(ctx context.Context, name string) (tables.Head, error) {
@@ -79,8 +89,8 @@ func (w *tableWriter) step(ctx context.Context, step string, args ...any) *redis
 	return w.store.step(ctx, w.name, append([]any{step, w.id, tables.HoldFor.Milliseconds(), w.steps}, args...)...)
 }
 
-func (w *tableWriter) Put(ctx context.Context, piece string) error {
-	err := orBusy(w.step(ctx, "put", piece))
+func (w *tableWriter) Put(ctx context.Context, piece string, insist bool) error {
+	err := orBusy(w.step(ctx, "put", piece, insist))
 	w.steps++
 	return err
 }

@@ -8,7 +8,7 @@
 -- head                                                           first, last, summary, 1 if it is held
 -- read     the first and last piece wanted                       some of them, from the first on
 -- hold     a writer, for how many milliseconds, its steps        1; 0 if another holds it
--- put      the same three, and a piece                           1; 0 if the hold or a step is lost
+-- put      the same three, a piece, 1 even if Redis is full      1; 0 if the hold or a step is lost
 -- commit   the same three, the summary, 1 to drop older pieces   as for head; nothing if the hold or a step is lost
 -- release  the same three                                        1; 0 if more is left to delete
 --
@@ -42,6 +42,9 @@ local writer, life, steps = ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4])
 local deadline = string.format('%.0f', now + life)
 local holds = redis.call('hget', key, 'writer') == writer
 
+-- Redis allows a deletion when it is out of memory, and then lets the rest of the script write too.
+if step ~= 'put' or ARGV[6] == '1' then redis.call('hdel', key, '') end
+
 if step == 'hold' then
   if holds then return 1 end
   if held > 0 and held <= 2 * life then return 0 end -- A longer hold means that the clock has stepped back.
@@ -65,7 +68,6 @@ elseif step == 'commit' then
 end
 
 if not holds then return 1 end
--- Deleting comes first, which lets the rest of the script write even when Redis is out of memory.
 redis.call('hdel', key, 'steps', 'put')
 for _ = 1, MAX_DELETED do
   if low < first then

@@ -2,7 +2,10 @@ package redisbackend
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -117,7 +120,7 @@ func TestChangesCostWhatTheyWeighAndDoNotPileUp(t *testing.T) {
 		a.set(fmt.Sprint("row", i))
 		require.Equal(t, 151+i, b.rows().Len())
 	}
-	assert.Less(t, b.fetched.Load(), int64(500*20))
+	assert.Less(t, b.fetched.Load(), int64(500*40), "a row and its stamp for each edit")
 	assert.Less(t, server.Do("hlen", "PREFIXrls:table:t").Val(), int64(200))
 	assert.Equal(t, a.rows().Digest(), newKeeper(t, backend).rows().Digest())
 	assert.Empty(t, server.Do("acl", "log").Val())
@@ -138,7 +141,6 @@ func TestWhichCopyIsKeptAfterALoss(t *testing.T) {
 	for loss, lose := range map[string]func(){
 		"the last change":            func() { server.Do("restore", key, 0, backup, "replace") },
 		"all, and a stale copy came": func() { server.Do("del", key); stale.rows() },
-		"all, and a newcomer edited": func() { server.Do("del", key); newKeeper(t, backend).set("alone") },
 	} {
 		lose()
 		assert.Equal(t, want, a.rows().Digest(), loss)
@@ -149,12 +151,79 @@ func TestWhichCopyIsKeptAfterALoss(t *testing.T) {
 	newKeeper(t, backend).sync(rowsOf("b", 1))
 	assert.Equal(t, 1, a.rows().Len(), "a later sync wins")
 
-	server.Do("hset", key, 1, "nonsense")
+	server.Do("hset", key, server.Do("hget", key, "first").Val(), "nonsense")
 	newcomer := newKeeper(t, backend)
 	_, err := newcomer.Get(t.Context(), "t")
 	require.ErrorContains(t, err, "damaged")
 	newcomer.sync(rowsOf("c", 2))
 	assert.Equal(t, 2, a.rows().Len())
+}
+
+// Three replicas, which read the table only when they change it, lose it or go back to a backup at random.
+func TestNoEditThatSucceededIsUndoneByALoss(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	backend := connect(t, server.URL)
+	const key = "rls:table:t"
+	for seed := range uint64(12) {
+		server.Do("flushall")
+		random := rand.New(rand.NewPCG(seed, 0))
+		keepers := []*keeper{newKeeper(t, backend), newKeeper(t, backend), newKeeper(t, backend)}
+		keepers[0].set("always")
+		want, backup := keepers[0].rows(), server.Do("dump", key).Val()
+		for step := range 40 {
+			time.Sleep(3 * time.Millisecond) // Stamps are whole milliseconds.
+			k, value, edit := keepers[random.IntN(3)], fmt.Sprint("row", random.IntN(5)), want.Edit()
+			switch choice := random.IntN(20); {
+			case choice < 9:
+				row := table.Row{Value: value, Group: fmt.Sprint(step)}
+				_, err := k.Set(t.Context(), "t", row)
+				require.NoError(t, err)
+				edit.Apply(row.Record())
+			case choice < 13:
+				if _, err := k.Remove(t.Context(), "t", value); !errors.Is(err, tables.ErrNoRow) {
+					require.NoError(t, err)
+					edit.Apply(table.Removal(value))
+				}
+			case choice < 14:
+				k.sync(rowsOf("row", 2))
+				edit = rowsOf("row", 2).Edit()
+			case choice < 16 && len(server.Keys(key)) > 0:
+				backup = server.Do("dump", key).Val()
+			case choice < 18:
+				server.Do("restore", key, 0, backup, "replace")
+			default:
+				server.Do("del", key)
+			}
+			want = edit.Table()
+		}
+		for _, k := range keepers {
+			k.rows()
+		}
+		for _, k := range append(keepers, newKeeper(t, backend)) {
+			require.Equal(t, slices.Collect(want.Sorted), slices.Collect(k.rows().Sorted), "seed %d", seed)
+		}
+	}
+}
+
+func TestAFullRedisTakesAllButASyncThatGrows(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	backend := connect(t, server.URL)
+	a := newKeeper(t, backend)
+	a.sync(rowsOf("a", 1000))
+	server.Do("config", "set", "maxmemory", 1)
+
+	a.set("a1")
+	_, err := a.Remove(t.Context(), "t", "a2")
+	require.NoError(t, err)
+	_, err = a.Sync(t.Context(), "t", rowsOf("a", 1001), tables.SyncOptions{})
+	require.ErrorContains(t, err, "OOM")
+	assert.Equal(t, 999, newKeeper(t, backend).rows().Len())
+
+	a.sync(rowsOf("a", 10))
+	assert.Equal(t, 10, newKeeper(t, backend).rows().Len())
+	assert.Less(t, server.Do("memory", "usage", "rls:table:t", "samples", 0).Val(), int64(50_000), "it frees the memory")
 }
 
 func TestAWriterThatStopsHalfwayChangesNothing(t *testing.T) {
@@ -169,7 +238,7 @@ func TestAWriterThatStopsHalfwayChangesNothing(t *testing.T) {
 	dead, err := a.Hold(t.Context(), "t")
 	require.NoError(t, err)
 	for range 50 {
-		require.NoError(t, dead.Put(t.Context(), string(table.Removal("a0"))))
+		require.NoError(t, dead.Put(t.Context(), string(table.Removal("a0")), false))
 	}
 	assert.Equal(t, 3, newKeeper(t, backend).rows().Len())
 	_, err = a.Hold(t.Context(), "t")
@@ -181,7 +250,7 @@ func TestAWriterThatStopsHalfwayChangesNothing(t *testing.T) {
 
 	server.Do("hset", key, "until", 1)
 	a.set("next")
-	require.ErrorIs(t, dead.Put(t.Context(), "late"), tables.ErrBusy)
+	require.ErrorIs(t, dead.Put(t.Context(), "late", false), tables.ErrBusy)
 	assert.Equal(t, 4, newKeeper(t, backend).rows().Len())
 	assert.Equal(t, fields+1, server.Do("hlen", key).Val())
 }
@@ -194,7 +263,7 @@ func TestAStepThatIsSentTwiceIsMadeOnce(t *testing.T) {
 	w := held.(*tableWriter)
 	again := *w
 	for _, each := range []*tableWriter{w, &again} {
-		require.NoError(t, each.Put(t.Context(), "piece"))
+		require.NoError(t, each.Put(t.Context(), "piece", false))
 		require.NoError(t, orBusy(each.step(t.Context(), "hold")))
 	}
 	for _, each := range []*tableWriter{w, &again} {

@@ -13,6 +13,8 @@ import (
 	"envoy-rls/internal/certs"
 	"envoy-rls/internal/engine"
 	"envoy-rls/internal/fleet/board"
+	"envoy-rls/internal/fleet/gaps"
+	"envoy-rls/internal/fleet/overrides"
 	"envoy-rls/internal/fleet/reports"
 	"envoy-rls/internal/fleet/tables"
 	"envoy-rls/internal/redisbackend"
@@ -114,11 +116,26 @@ func newBoard(redis *sharedRedis, name string) board.Board {
 }
 
 func newTables(redis *sharedRedis, core *engine.Engine, log *zap.Logger) *tables.Keeper {
-	options := tables.Options{Names: newBoard(redis, "tables"), Enforce: core.SetTables, Log: log}
-	if redis != nil {
-		options.Store = redis.backend.Tables()
+	return tables.New(tables.Options{Store: tableStore(redis), Names: newBoard(redis, "tables"), Enforce: core.SetTables, Log: log})
+}
+
+func tableStore(redis *sharedRedis) tables.Store {
+	if redis == nil {
+		return nil
 	}
-	return tables.New(options)
+	return redis.backend.Tables()
+}
+
+func newOverrides(redis *sharedRedis, core *engine.Engine, log *zap.Logger) *overrides.Store {
+	return overrides.NewStore(newBoard(redis, "overrides"), tables.NewOwn(tableStore(redis), "ended-overrides", log, nil), core, log)
+}
+
+func newGaps(redis *sharedRedis, log *zap.Logger) *gaps.Record {
+	var watch gaps.Watch
+	if redis != nil {
+		watch = redis.backend.Watch()
+	}
+	return gaps.New(tables.NewOwn(tableStore(redis), "gaps", log, nil), watch, log)
 }
 
 // redisState sums up the shards for the status page and the health check.

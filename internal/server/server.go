@@ -13,7 +13,6 @@ import (
 	"envoy-rls/internal/admin"
 	"envoy-rls/internal/config"
 	"envoy-rls/internal/engine"
-	"envoy-rls/internal/fleet/overrides"
 	"envoy-rls/internal/membackend"
 	"envoy-rls/internal/rlqs"
 	"envoy-rls/internal/rls"
@@ -52,6 +51,7 @@ func New(c Config, version string, log *zap.Logger) (*Server, error) {
 		return nil, err
 	}
 	fleet := newFleet(c.Admin, redis, rules, version, log)
+	missing := newGaps(redis, log)
 	journal := newJournal(c.Admin, redis, log)
 	notifier, callers := newNotifier(c, redis, monitor, log), new(rlqs.Callers)
 	core := newEngine(c.Answers, redis, monitor, newObservers(c.Admin, log, monitor, fleet, notifier, callers), log)
@@ -63,10 +63,10 @@ func New(c Config, version string, log *zap.Logger) (*Server, error) {
 	}
 
 	quotas := newQuotaService(core, callers, rules, redis, monitor, log)
-	overrideStore := overrides.NewStore(newBoard(redis, "overrides"), core, log)
+	overrideStore := newOverrides(redis, core, log)
 	adminHandler := newAdminHandler(c, redis, monitor, admin.Options{
 		Engine: core, Overrides: overrideStore, Fleet: fleet, History: journal, Tables: keeper, Quotas: quotas,
-		AfterReset: notifier.Forget, Log: log,
+		Gaps: missing, AfterReset: notifier.Forget, Log: log,
 	})
 	rejected := func(reason string) {
 		monitor.Rejected(reason)
@@ -84,7 +84,7 @@ func New(c Config, version string, log *zap.Logger) (*Server, error) {
 		return nil, err
 	}
 
-	tasks := append([]task{monitor.Run, overrideStore.Run, keeper.Run, redis.serving(fleet.Run), journal.Run, notifier.Run, quotas.Run}, source.tasks...)
+	tasks := append([]task{monitor.Run, overrideStore.Run, keeper.Run, missing.Run, redis.serving(fleet.Run), journal.Run, notifier.Run, quotas.Run}, source.tasks...)
 	return &Server{ports: ports, tasks: tasks, reloader: source.reloader, health: health, quotas: quotas, drain: c.Life.Drain, log: log}, nil
 }
 

@@ -1,5 +1,5 @@
-// Package overrides keeps operators' temporary changes to limits on a board that all replicas read, and puts them in
-// force on this one. It knows neither Redis nor HTTP.
+// Package overrides keeps operators' temporary changes to limits where all replicas read them, and puts them in force on
+// this one. It knows neither Redis nor HTTP.
 package overrides
 
 import (
@@ -30,7 +30,7 @@ type Override struct {
 	Digest limits.DescriptorID `json:"-"`
 	Raises []limits.CounterID  `json:"-"`
 
-	sequence uint64 // greater than that of any override that was in force when it was set
+	sequence uint64 // when it was set, in milliseconds, or else greater than that of any override that was then in force
 }
 
 // ID returns the ID of the override of a descriptor's limit.
@@ -77,6 +77,9 @@ func fromNote(note board.Note, now time.Time) (Override, error) {
 		SharedWith: s.SharedWith, Digest: s.Digest, Raises: s.Raises, sequence: s.Sequence,
 	}, err
 }
+
+// instance tells an override from earlier and later ones with its ID.
+func (o *Override) instance() string { return fmt.Sprint(o.ID, " ", o.sequence) }
 
 func (o *Override) forEngine() engine.Override {
 	e := engine.Override{

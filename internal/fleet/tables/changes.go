@@ -55,7 +55,7 @@ func (k *Keeper) Sync(ctx context.Context, name string, next *table.Table, optio
 			return change{}, RefusalError(fmt.Sprintf(
 				"this would remove %d of the %d rows in force, as a file that was cut short would; if that is meant, add --force", dropped, live))
 		}
-		return change{next, old.ChangesTo(next)}, nil
+		return change{rows: next, records: old.ChangesTo(next)}, nil
 	}
 	if !options.DryRun {
 		err = k.write(ctx, name, true, func(_ *mirror, old *table.Table) (change, error) { return plan(old) })
@@ -100,7 +100,7 @@ func compare(old, next *table.Table, now time.Time) (d Difference, live, dropped
 func (k *Keeper) Set(ctx context.Context, name string, row table.Row) (before table.Row, err error) {
 	err = k.write(ctx, name, false, func(m *mirror, old *table.Table) (change, error) {
 		before, _ = old.Get(row.Value)
-		return edit(old, append(m.longExpired(old), row.Record()))
+		return edit(old, m.longExpired(old), row.Record())
 	})
 	return before, err
 }
@@ -112,12 +112,14 @@ func (k *Keeper) Remove(ctx context.Context, name, value string) (before table.R
 		if before, had = old.Get(value); !had {
 			return change{}, ErrNoRow
 		}
-		return edit(old, []table.Record{table.Removal(value)})
+		return edit(old, nil, table.Removal(value))
 	})
 	return before, err
 }
 
-func edit(old *table.Table, records []table.Record) (change, error) {
+// edit removes the rows that are pruned, and then makes the edits.
+func edit(old *table.Table, pruned []table.Record, edited ...table.Record) (change, error) {
+	records := slices.Concat(pruned, edited)
 	e := old.Edit()
 	for _, r := range records {
 		e.Apply(r)
@@ -125,7 +127,7 @@ func edit(old *table.Table, records []table.Record) (change, error) {
 	if err := e.Fits(); err != nil {
 		return change{}, RefusalError(err.Error())
 	}
-	return change{e.Table(), slices.Values(records)}, nil
+	return change{e.Table(), slices.Values(records), edited}, nil
 }
 
 func (m *mirror) longExpired(rows *table.Table) (removals []table.Record) {

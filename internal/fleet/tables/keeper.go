@@ -12,7 +12,6 @@ import (
 	"go.uber.org/zap"
 
 	"envoy-rls/internal/fleet/board"
-	"envoy-rls/internal/fleet/trouble"
 	"envoy-rls/internal/limits/table"
 )
 
@@ -116,7 +115,7 @@ func (k *Keeper) Run(ctx context.Context) {
 			case m.turn <- struct{}{}:
 				polls.Go(func() {
 					defer m.endTurn()
-					m.poll(ctx)
+					_ = m.poll(ctx) // It has been logged.
 				})
 			default:
 			}
@@ -154,17 +153,8 @@ func (k *Keeper) mirrorLocked(name string, patience time.Duration) *mirror {
 	if m := k.mirrors[name]; m != nil {
 		return m
 	}
-	log := k.options.Log.With(zap.String("table", name))
-	m := &mirror{
-		name: name, store: k.options.Store, log: log, changed: k.enforce, turn: make(chan struct{}, 1), patience: patience,
-		reading: trouble.NewLog(log, "Cannot keep a table in step with Redis, so changes to it do not reach this replica", "The table is in step again"),
-	}
-	if m.tried, m.endTry = context.WithCancel(context.Background()); m.store == nil {
-		m.current.Store(&contents{rows: new(table.Table)})
-		m.endTry()
-	}
-	k.mirrors[name] = m
-	return m
+	k.mirrors[name] = newMirror(k.options.Store, name, k.options.Log, patience, k.enforce)
+	return k.mirrors[name]
 }
 
 func (k *Keeper) enforce() {

@@ -49,9 +49,27 @@ type mirror struct {
 
 // contents is a table at one version. It never changes.
 type contents struct {
-	rows *table.Table
-	last int // the piece up to which it goes
+	rows   *table.Table
+	stamps *table.Table
+	head   Head // as of which it was read or written
 	summary
+}
+
+// nothing is the contents of a table that the store does not have.
+var nothing = &contents{rows: new(table.Table), stamps: new(table.Table)}
+
+func newMirror(store Store, name string, log *zap.Logger, patience time.Duration, changed func()) *mirror {
+	log = log.With(zap.String("table", name))
+	m := &mirror{
+		name: name, store: store, log: log, changed: changed, turn: make(chan struct{}, 1), patience: patience,
+		reading: trouble.NewLog(log, "Cannot keep a table in step with Redis, so changes to it do not reach this replica", "The table is in step again"),
+	}
+	m.tried, m.endTry = context.WithCancel(context.Background())
+	if store == nil {
+		m.current.Store(nothing)
+		m.endTry()
+	}
+	return m
 }
 
 func (m *mirror) takeTurn(ctx context.Context) error {
@@ -65,10 +83,12 @@ func (m *mirror) takeTurn(ctx context.Context) error {
 
 func (m *mirror) endTurn() { <-m.turn }
 
-func (m *mirror) adopt(next *contents) {
-	if old := m.current.Swap(next); old == nil || old.rows != next.rows {
+func (m *mirror) adopt(next contents) {
+	next.stamps = latestStamps(next.stamps)
+	if old := m.current.Swap(&next); old == nil || old.rows != next.rows {
 		m.changed()
-		if old == nil || old.Version.Synced != next.Version.Synced {
+		ofRules := table.CheckName(m.name) == nil
+		if ofRules && (old == nil || old.Version.Synced != next.Version.Synced) {
 			m.log.Info("Table in force", zap.Int("rows", next.rows.Len()))
 		}
 	}
@@ -76,25 +96,35 @@ func (m *mirror) adopt(next *contents) {
 }
 
 // poll is refresh for the background, where errors go to the log.
-func (m *mirror) poll(ctx context.Context) {
+func (m *mirror) poll(ctx context.Context) error {
 	err := m.refresh(ctx)
 	if errors.Is(err, ErrBusy) || errors.Is(err, errUndecided) {
-		return
+		return err
 	}
-	if m.reading.Record(ctx, err); !errors.Is(err, store.ErrLate) {
+	m.reading.Record(ctx, err)
+	if !errors.Is(err, store.ErrLate) {
 		m.endTry()
 	}
+	return err
 }
 
-// refresh makes the copy and the stored table equal, to whichever of them is the later.
+// refresh makes the copy and the stored table equal, so that both have every change that either had.
 func (m *mirror) refresh(ctx context.Context) error {
 	if m.store == nil {
 		return nil
 	}
+	own := m.current.Load()
+	unread := own == nil
+	if !unread {
+		summary, err := m.store.Summary(ctx, m.name)
+		if err == nil && summary == own.head.Summary {
+			return nil
+		}
+	}
 	head, err := m.store.Head(ctx, m.name)
-	unread := m.current.Load() == nil
 	if err != nil {
-		if m.absentSince = (time.Time{}); m.patience > 0 {
+		m.absentSince = time.Time{}
+		if m.patience > 0 {
 			m.patience = patienceAfterOutage
 		}
 		return err
@@ -123,61 +153,78 @@ func (m *mirror) movedOn(ctx context.Context, head Head) bool {
 	return err == nil && now.First != head.First
 }
 
-// follow brings the copy up to head. It reads as few pieces as it can, and the digest shows whether they were the right ones.
+// follow brings the copy up to head, unless it has changes that head lacks.
 func (m *mirror) follow(ctx context.Context, head Head) error {
+	own := m.current.Load()
+	if s, err := head.summary(); err == nil && own != nil && s.Version.before(own.Version) {
+		return errLost
+	}
+	stored, err := m.fetch(ctx, head)
+	if err != nil {
+		return err
+	}
+	if own != nil && merge(stored, own) != stored {
+		return errLost
+	}
+	m.adopt(*stored)
+	return nil
+}
+
+// fetch returns the stored table. It reads as few pieces as it can, and the digest shows whether they were the right ones.
+func (m *mirror) fetch(ctx context.Context, head Head) (*contents, error) {
+	head.Held = false
 	s, err := head.summary()
-	if head.Held = false; err != nil || head == m.unreadable && head.Summary != "" {
-		return errDamaged
+	if err != nil || head == m.unreadable && head.Summary != "" {
+		return nil, errDamaged
 	}
 	type start struct {
-		rows *table.Table
+		from *contents
 		next int
 	}
-	starts := []start{{new(table.Table), head.First}}
+	afresh := start{nothing, head.First}
+	starts := []start{afresh}
 	switch own := m.current.Load(); {
 	case own == nil:
-	case s.Version.before(own.Version):
-		return errLost
-	case s.Digest == own.Digest:
-		starts = []start{{own.rows, head.Last + 1}}
-	case head.First <= own.last && own.last < head.Last:
-		starts = []start{{own.rows, own.last + 1}, starts[0]}
-	case s.BaseDigest == own.Digest:
-		starts = []start{{own.rows, head.First + s.BasePieces}, starts[0]}
+	case s.Digest == own.Digest && s.Stamp == own.Stamp:
+		starts = []start{{own, head.Last + 1}}
+	case head.First <= own.head.Last && own.head.Last <= head.Last:
+		starts = []start{{own, own.head.Last + 1}, afresh}
+	case s.BaseDigest == own.Digest && s.BaseStamp == own.Stamp:
+		starts = []start{{own, head.First + s.BasePieces}, afresh}
 	}
-	for _, from := range starts {
-		rows, err := m.read(ctx, from.rows, from.next, head.Last)
+	for _, start := range starts {
+		rows, stamps, err := m.read(ctx, start.from, start.next, head.Last)
 		if err == nil && rows.Digest() == s.Digest {
-			m.adopt(&contents{rows, head.Last, s})
-			return nil
-		} else if err != nil && !errors.Is(err, errDamaged) {
-			return err
+			return &contents{rows, stamps, head, s}, nil
+		}
+		if err != nil && !errors.Is(err, errDamaged) {
+			return nil, err
 		}
 	}
 	m.unreadable = head
-	return errDamaged
+	return nil, errDamaged
 }
 
-// read returns rows with some stored pieces applied.
-func (m *mirror) read(ctx context.Context, rows *table.Table, first, last int) (*table.Table, error) {
+// read returns the contents' rows and stamps with some stored pieces applied.
+func (m *mirror) read(ctx context.Context, from *contents, first, last int) (rows, stamps *table.Table, _ error) {
 	if first > last {
-		return rows, nil
+		return from.rows, from.stamps, nil
 	}
-	edit := rows.Edit()
+	nextRows, nextStamps := from.rows.Edit(), from.stamps.Edit()
 	for first <= last {
 		pieces, err := m.store.Read(ctx, m.name, first, last)
 		if err != nil {
-			return nil, fmt.Errorf("read the table: %w", err)
+			return nil, nil, fmt.Errorf("read the table: %w", err)
 		}
 		if len(pieces) == 0 {
-			return nil, errDamaged
+			return nil, nil, errDamaged
 		}
 		for _, piece := range pieces {
-			if edit.ApplyAll(piece) != nil {
-				return nil, errDamaged
+			if err := applyPiece(piece, nextRows, nextStamps); err != nil {
+				return nil, nil, err
 			}
 		}
 		first += len(pieces)
 	}
-	return edit.Table(), nil
+	return nextRows.Table(), nextStamps.Table(), nil
 }

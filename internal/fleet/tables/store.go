@@ -14,6 +14,8 @@ import (
 // give its rows. A change adds pieces, so writing and reading it cost what the change does. Readers see none of them before
 // the commit, and one writer at a time holds the table.
 type Store interface {
+	// Summary returns that of the table's [Head], at less cost.
+	Summary(ctx context.Context, name string) (string, error)
 	// Head says which pieces make up a table.
 	Head(ctx context.Context, name string) (Head, error)
 	// Read returns pieces in order, from first and to last at most. It returns none only if the first is missing.
@@ -24,8 +26,8 @@ type Store interface {
 
 // Writer holds one table. Put and Commit fail with [ErrBusy] if the store has lost the hold, or a piece that was put.
 type Writer interface {
-	// Put adds a piece that readers do not yet see.
-	Put(ctx context.Context, piece string) error
+	// Put adds a piece that readers do not yet see. A store that is out of memory refuses it, unless the writer insists.
+	Put(ctx context.Context, piece string, insist bool) error
 	// Commit makes the pieces that were put part of the table or, if whole, all of it.
 	Commit(ctx context.Context, summary string, whole bool) (Head, error)
 	// Release deletes the pieces that are no part of the table, and lets the next writer in.
@@ -49,6 +51,7 @@ type Head struct {
 type summary struct {
 	Version version   `json:"version"`
 	Changed time.Time `json:"changed"`
+	Stamp   int64     `json:"stamp,omitempty"` // of the latest change
 	Rows    int       `json:"rows"`
 	Digest  uint64    `json:"digest"`
 	Weight  int       `json:"weight"` // the pieces' bytes, and pieceWeight for each
@@ -56,6 +59,7 @@ type summary struct {
 	// The first BasePieces pieces are the table as it was last written whole. Whoever has those rows need not read them.
 	BasePieces int    `json:"base_pieces"`
 	BaseDigest uint64 `json:"base_digest"`
+	BaseStamp  int64  `json:"base_stamp,omitempty"`
 }
 
 func (h Head) summary() (s summary, err error) {
@@ -65,7 +69,7 @@ func (h Head) summary() (s summary, err error) {
 	return s, nil
 }
 
-// version says which of two copies of a table is to be kept, once the store has lost data. A sync states every row, so the
+// version says which of two copies of a table the other is merged into, once the store has lost data. A sync states every row, so the
 // later sync wins. An edit states one row, so a table that edits have begun anew does not beat the one that was lost.
 type version struct {
 	Synced int64 `json:"synced"` // milliseconds since the epoch; 0 if it never was

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -30,6 +31,7 @@ const (
 type change struct {
 	rows    *table.Table
 	records iter.Seq[table.Record] // that lead to them
+	edited  []table.Record         // those of them that were asked for one by one
 }
 
 // write changes the table, after the changes of all who came before. plan may be called more than once. A sync does not
@@ -47,12 +49,12 @@ func (m *mirror) write(ctx context.Context, sync bool, plan func(*table.Table) (
 		return m.holding(ctx, func(w Writer) error {
 			err := m.reconcile(ctx, w)
 			if sync && errors.Is(err, errDamaged) {
-				return m.add(ctx, w, &contents{rows: new(table.Table)}, sync, plan)
+				return m.add(ctx, w, nothing, sync, plan)
 			} else if err != nil {
 				return err
 			}
-			if own := m.current.Load(); own.Weight > 2*own.rows.Bytes()+spareWeight {
-				if err := m.rewrite(ctx, w); err != nil {
+			if own := m.current.Load(); own.wasteful() {
+				if err := m.rewrite(ctx, w, own); err != nil {
 					return err
 				}
 			}
@@ -83,7 +85,7 @@ func (m *mirror) inTurn(ctx context.Context, attempt func() error) error {
 func (m *mirror) writeAlone(plan func(*table.Table) (change, error)) error {
 	c, err := plan(m.current.Load().rows)
 	if err == nil {
-		m.adopt(&contents{rows: c.rows, summary: summary{Changed: time.Now().UTC()}})
+		m.adopt(contents{rows: c.rows, stamps: nothing.stamps, summary: summary{Changed: time.Now().UTC()}})
 	}
 	return err
 }
@@ -108,59 +110,90 @@ func (m *mirror) reconcile(ctx context.Context, w Writer) error {
 		return err
 	}
 	cause := m.follow(ctx, head)
-	if m.current.Load() == nil || !errors.Is(cause, errLost) && !errors.Is(cause, errDamaged) {
+	own := m.current.Load()
+	if own == nil || !errors.Is(cause, errLost) && !errors.Is(cause, errDamaged) {
 		return cause
 	}
-	if err := m.rewrite(ctx, w); err != nil {
+	merged := own
+	if stored, err := m.fetch(ctx, head); err == nil {
+		merged = merge(stored, own)
+	} else if !errors.Is(err, errDamaged) {
+		return err
+	}
+	if err := m.rewrite(ctx, w, merged); err != nil {
 		return fmt.Errorf("put the lost table back: %w", err)
 	}
-	m.log.Warn("Redis had lost a table or changes to it, and this replica has put its copy back", zap.Int("rows", m.current.Load().rows.Len()))
+	m.log.Warn("Redis had lost a table or changes to it, and this replica has put them back", zap.Int("rows", merged.rows.Len()))
 	return nil
 }
 
-// rewrite replaces the stored pieces with the fewest that hold the copy.
-func (m *mirror) rewrite(ctx context.Context, w Writer) error {
-	own := m.current.Load()
-	return m.commit(ctx, w, own.summary, change{own.rows, own.rows.Records}, true)
+// wasteful reports whether the stored pieces are due to be written whole.
+func (c *contents) wasteful() bool { return c.Weight > 2*(c.rows.Bytes()+c.stamps.Bytes())+spareWeight }
+
+// rewrite replaces the stored pieces with the fewest that hold the contents.
+func (m *mirror) rewrite(ctx context.Context, w Writer, c *contents) error {
+	return m.commit(ctx, w, *c, commitOptions{whole: true, insist: true})
 }
 
-// add stores a change to base.
+// add stores a change to base. A store that is out of memory takes any but a sync that makes the table larger.
 func (m *mirror) add(ctx context.Context, w Writer, base *contents, sync bool, plan func(*table.Table) (change, error)) error {
 	c, err := plan(base.rows)
 	if err != nil {
 		return err
 	}
-	s := base.summary
-	s.Changed = time.Now().UTC()
-	if s.Version.Edits++; sync {
-		s.Version = version{Synced: max(s.Changed.UnixMilli(), s.Version.Synced+1)}
+	next := *base
+	next.rows = c.rows
+	next.Changed = time.Now().UTC()
+	next.Stamp = max(next.Changed.UnixMilli(), base.Stamp+1, base.Version.Synced+1)
+	options := commitOptions{records: c.records, whole: base.head.Summary == "", insist: true}
+	if sync {
+		next.Version = version{Synced: next.Stamp}
+		options.whole = options.whole || base.rows.Len() == 0 || next.wasteful()
+		options.insist = c.rows.Len() <= base.rows.Len() || c.rows.Bytes() <= base.rows.Bytes()
+		return m.commit(ctx, w, next, options)
 	}
-	return m.commit(ctx, w, s, c, base.rows.Len() == 0)
+	records, stamps := slices.Collect(c.records), base.stamps.Edit()
+	for _, r := range c.edited {
+		records = append(records, storedStamp(r.Value(), next.Stamp))
+		stamps.Apply(stampRow(r.Value(), next.Stamp))
+	}
+	next.stamps = stamps.Table()
+	next.Version.Edits++
+	options.records = slices.Values(records)
+	return m.commit(ctx, w, next, options)
 }
 
-func (m *mirror) commit(ctx context.Context, w Writer, s summary, c change, whole bool) error {
-	s.Rows, s.Digest = c.rows.Len(), c.rows.Digest()
-	if whole {
-		s.Weight, s.BasePieces, s.BaseDigest = 0, 0, s.Digest
+type commitOptions struct {
+	whole   bool                   // the table is written anew
+	records iter.Seq[table.Record] // or else these are added
+	insist  bool                   // see [Writer.Put]
+}
+
+func (m *mirror) commit(ctx context.Context, w Writer, next contents, options commitOptions) error {
+	next.Rows, next.Digest = next.rows.Len(), next.rows.Digest()
+	if options.whole {
+		options.records = next.records
+		next.Weight, next.BasePieces, next.BaseDigest, next.BaseStamp = 0, 0, next.Digest, next.Stamp
 	}
-	for piece := range inPieces(c.records) {
-		if err := w.Put(ctx, piece); err != nil {
+	for piece := range inPieces(options.records) {
+		if err := w.Put(ctx, piece, options.insist); err != nil {
 			return fmt.Errorf("store the table, which is unchanged: %w", err)
 		}
-		if s.Weight += len(piece) + pieceWeight; whole {
-			s.BasePieces++
+		next.Weight += len(piece) + pieceWeight
+		if options.whole {
+			next.BasePieces++
 		}
 	}
-	text, err := json.Marshal(s)
+	text, err := json.Marshal(next.summary)
 	if err != nil {
 		return err
 	}
-	head, err := w.Commit(ctx, string(text), whole)
+	next.head, err = w.Commit(ctx, string(text), options.whole)
 	if err != nil {
 		return fmt.Errorf("store the table, which now has all of the change or none: %w", err)
 	}
 	m.unreadable = Head{}
-	m.adopt(&contents{c.rows, head.Last, s})
+	m.adopt(next)
 	return nil
 }
 

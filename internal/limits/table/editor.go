@@ -1,8 +1,6 @@
 package table
 
 import (
-	"errors"
-
 	"github.com/cespare/xxhash/v2"
 )
 
@@ -60,16 +58,4 @@ func (e *Editor) count(r Record, sign int) {
 		t.ranges += sign
 		t.lengthsLike(prefix)[prefix.Bits()] += int32(sign)
 	}
-}
-
-// ApplyAll applies records that were stored one after another. If they are not whole, it stops with an error.
-func (e *Editor) ApplyAll(records string) error {
-	for records != "" {
-		var r Record
-		if r, records = cutRecord(records); !r.whole() {
-			return errors.New("a stored row is damaged")
-		}
-		e.Apply(r)
-	}
-	return nil
 }

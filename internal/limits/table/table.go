@@ -5,6 +5,7 @@
 package table
 
 import (
+	"cmp"
 	"fmt"
 	"hash/maphash"
 	"iter"
@@ -181,18 +182,39 @@ func (t *Table) Sorted(yield func(Row) bool) {
 	}
 }
 
-// ChangesTo yields the records that turn t into next.
+// RecordOf returns the record that gives a value the row that it has here, or none.
+func (t *Table) RecordOf(value string) Record { return cmp.Or(t.record(value), Removal(value)) }
+
+// ChangesTo yields the records that turn t into next. Where one was edited from the other, it costs what the edits did.
 func (t *Table) ChangesTo(next *Table) iter.Seq[Record] {
 	return func(yield func(Record) bool) {
-		for r := range t.Records {
-			if next.record(r.value()) == "" && !yield(Removal(r.value())) {
-				return
-			}
-		}
-		for r := range next.Records {
-			if t.record(r.value()) != r && !yield(r) {
-				return
+		for b := range fanout {
+			from, to := cmp.Or(t.branches[b], &noLeaves), cmp.Or(next.branches[b], &noLeaves)
+			for l := 0; from != to && l < fanout; l++ {
+				if from[l] != to[l] && !changeLeaf(from[l], to[l], yield) {
+					return
+				}
 			}
 		}
 	}
+}
+
+var noLeaves branch
+
+// changeLeaf yields the records that turn one leaf into another, and reports whether more are wanted.
+func changeLeaf(from, to string, yield func(Record) bool) bool {
+	var r Record
+	for rest := from; rest != ""; {
+		r, rest = cutRecord(rest)
+		if _, kept, _ := cutAround(to, r.value()); kept == "" && !yield(Removal(r.value())) {
+			return false
+		}
+	}
+	for rest := to; rest != ""; {
+		r, rest = cutRecord(rest)
+		if _, old, _ := cutAround(from, r.value()); old != r && !yield(r) {
+			return false
+		}
+	}
+	return true
 }

@@ -55,7 +55,7 @@ func TestATableIsAMapThatLaterEditsLeaveAlone(t *testing.T) {
 
 		replayed := old.Edit()
 		for record := range old.ChangesTo(current) {
-			require.NoError(t, replayed.ApplyAll(string(record)))
+			replayed.Apply(record)
 		}
 		require.Equal(t, current.Digest(), replayed.Table().Digest())
 		require.Equal(t, current.Digest(), tableOf(slices.Collect(maps.Values(model))...).Digest())
@@ -87,6 +87,7 @@ func TestTheStoredFormIsFixed(t *testing.T) {
 	assert.Equal(t, xxhash.Sum64String(string(row.Record())), tableOf(row).Digest())
 
 	for length := 1; length < len(row.Record()); length++ {
-		assert.Error(t, new(table.Table).Edit().ApplyAll(string(row.Record()[:length])), length)
+		_, _, err := table.Cut(string(row.Record()[:length]))
+		assert.Error(t, err, length)
 	}
 }
