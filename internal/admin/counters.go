@@ -20,7 +20,8 @@ import (
 // Inspection is the state of a descriptor's counters.
 type Inspection struct {
 	desc.Text
-	Outcome   string               `json:"outcome"` // a [engine.Match]
+	Outcome   string               `json:"outcome"`          // a [engine.Match]
+	Client    bool                 `json:"client,omitempty"` // limits of a list are counted per these entries
 	Counters  []Counter            `json:"counters"`
 	Overrides []overrides.Override `json:"overrides"`
 	Hints     []string             `json:"hints,omitempty"` // if unmatched
@@ -103,7 +104,7 @@ func (s *server) reset(r *http.Request, t Target) (Inspection, error) {
 func afterReset(cleared, present []Counter) []Counter {
 	counters := make([]Counter, len(cleared))
 	for i, c := range cleared {
-		if at := slices.IndexFunc(present, func(p Counter) bool { return p.Limit == c.Limit }); at >= 0 {
+		if at := slices.IndexFunc(present, func(p Counter) bool { return p.Limit == c.Limit && p.Source == c.Source }); at >= 0 {
 			counters[i] = present[at]
 			counters[i].Cleared = c.Cleared
 		} else {
@@ -120,6 +121,7 @@ func (s *server) describe(call *limits.Call, v *engine.Verdict) Inspection {
 		Text:    desc.Of(call.Domain, &call.Descriptors[0], false), // The values are the asker's own.
 		Outcome: match.String(), Counters: []Counter{}, Overrides: []overrides.Override{},
 	}
+	answer.Client = call.Descriptors[0].Form == limits.Client && match != engine.Unmatched
 	for i := range v.Outcomes {
 		answer.Counters = append(answer.Counters, s.describeCounter(call, &v.Outcomes[i]))
 	}

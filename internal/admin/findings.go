@@ -49,7 +49,7 @@ func diagnose(e evidence) []Finding {
 	findings := []Finding{}
 	for _, look := range []func() *Finding{
 		e.outage, e.unreadTables, e.aloneInView, e.noRules, e.failedReload, e.rejections, e.refusals,
-		e.eviction, e.allShadow, e.unmatched, e.overridden,
+		e.mostlyExempt, e.eviction, e.allShadow, e.unmatched, e.overridden,
 	} {
 		if f := look(); f != nil {
 			findings = append(findings, *f)

@@ -89,7 +89,7 @@ func (e evidence) failureModes() (lines []string) {
 
 func addIdleModes(counts map[reports.ModeKey]reports.Counts, rules *limits.RuleSet) {
 	for _, d := range rules.Domains {
-		for rule := range limits.Walk(d.Rules) {
+		for rule := range d.AllRules() {
 			key := reports.ModeKey{Domain: d.Name, Mode: rule.Settings.FailureMode}
 			if _, known := counts[key]; !known && slices.ContainsFunc(rule.Limits, func(l *limits.Limit) bool { return !l.Unlimited && !l.Shadow }) {
 				counts[key] = reports.Counts{}

@@ -80,7 +80,7 @@ func (p *port) allowed(calls int, t Target) (passed int) {
 	require.NoError(p.t, err)
 	for range calls {
 		v := p.Engine.Decide(call, time.Now())
-		p.Fleet.Observe(call, v, 0)
+		p.Fleet.Observe(v.Call(), v, 0)
 		if v.Code == engine.Allowed {
 			passed++
 		}

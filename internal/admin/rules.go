@@ -103,9 +103,9 @@ type searchWord struct {
 }
 
 func (s *search) walk(d *limits.Domain) {
-	for rule := range limits.Walk(d.Rules) {
+	for rule := range d.AllRules() {
 		if rule.Exempt {
-			s.consider(d, listing{domain: d.Name, rule: rule}, "")
+			s.consider(d, listing{domain: d.Name, rule: rule}, exemptionName(rule))
 		}
 		for _, l := range rule.Limits {
 			s.consider(d, listing{domain: d.Name, rule: rule, limit: l, series: s.view.Traffic.Limits[reports.KeyOf(d.Name, l)]}, l.Name)
@@ -113,8 +113,18 @@ func (s *search) walk(d *limits.Domain) {
 	}
 }
 
+func exemptionName(rule *limits.Rule) string {
+	if rule.Listed {
+		return rule.Key
+	}
+	return ""
+}
+
 func (s *search) finds(word searchWord, d *limits.Domain, rule *limits.Rule, name string) bool {
 	has := func(text string) bool { return strings.Contains(strings.ToLower(text), word.text) }
+	if rule.Listed && has(d.List.Terms(rule).When) { // The path cuts a long list short.
+		return true
+	}
 	hasRange := func(p netip.Prefix) bool { return has(p.String()) }
 	chain := rule.Chain()
 	lists := func(r *limits.Rule) bool {
@@ -146,7 +156,7 @@ func (row listing) describe(view *reports.View) Rule {
 	r := Rule{Domain: row.domain, Path: row.rule.Path, Source: row.rule.Source.String()}
 	switch l := row.limit; {
 	case l == nil:
-		r.Rate = "exempt"
+		r.Name, r.Rate = exemptionName(row.rule), "exempt"
 	case l.Unlimited:
 		r.Name, r.Rate = l.Name, "unlimited"
 	default:

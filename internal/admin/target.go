@@ -8,6 +8,7 @@ import (
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/limits/table"
 	"envoy-rls/internal/offline/explain"
+	"envoy-rls/internal/policy"
 )
 
 // maxEntries bounds the search for near misses, which anyone who reaches the port can start.
@@ -47,6 +48,7 @@ func (s *server) counted(t Target) (*limits.Call, error) {
 	if domain.Phased(*d).Phase != 0 { // The engine would drop that one too, and answer for another descriptor.
 		return nil, fail(http.StatusBadRequest, "the descriptor reserves or settles twice; only its last entry can")
 	}
+	*d = domain.AsClient(*d, s.tablesNow())
 	return call, nil
 }
 
@@ -70,6 +72,9 @@ func (s *server) tablesNow() table.View { return s.Engine.Tables().At(time.Now()
 
 // hintsFor says why a call's descriptor meets no limit, as far as that can be guessed.
 func hintsFor(rules *limits.RuleSet, tables table.View, call *limits.Call) []string {
+	if list := policy.Of(rules.Domain(call.Domain)); list != nil && call.Descriptors[0].Form == limits.Client {
+		return []string{desc.Printable(explain.Clients(list).Text)}
+	}
 	e := explain.Call(rules, tables, call.Domain, call.Descriptors[0].Entries)
 	var hints []string
 	for _, hint := range append(e.Hints, e.Descriptors[0].Hints...) {

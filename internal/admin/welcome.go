@@ -4,6 +4,7 @@ import (
 	"envoy-rls/internal/desc"
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/limits/table"
+	"envoy-rls/internal/policy"
 )
 
 // Welcome is for a service that has had no call since its replicas started.
@@ -17,6 +18,9 @@ type Welcome struct {
 func example(rules *limits.RuleSet) string {
 	tries := 100
 	for _, domain := range rules.Domains {
+		if d := policy.Of(domain).Example(); d != nil {
+			return desc.Of(domain.Name, d, false).Args
+		}
 		for rule := range limits.Walk(domain.Rules) {
 			if tries--; tries < 0 {
 				return ""

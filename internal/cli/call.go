@@ -35,8 +35,10 @@ func newCallCommand() *cobra.Command {
 		Use:   "call DOMAIN DESC...",
 		Short: "Make one call to a running service, as Envoy would",
 		Long: `Make one ShouldRateLimit call, which spends from the limits like any other.
-DESC is key=value[,key=value...]. The exit code is 0 if the call is allowed, and 1 if it is refused or fails.`,
-		Example: `  envoy-rls call api user=u1
+DESC is key=value[,key=value...]: a request's attributes, or a descriptor for a tree. No end of the
+request is reported, so a cost that a response would give is charged at its estimate, and in_flight is skipped.
+The exit code is 0 if the call is allowed, and 1 if it is refused or fails.`,
+		Example: `  envoy-rls call api method=GET,path=/search,user=u1
   envoy-rls call --addr ratelimit:8081 api tenant=acme,route=search remote_address=192.0.2.7
   envoy-rls call --cost 0 api user=u1    # look without spending`,
 		Args: cobra.MinimumNArgs(2),
@@ -113,8 +115,12 @@ func printResponse(w io.Writer, descriptors []limits.Descriptor, r *rlsv3.RateLi
 	} else {
 		printLine(w, "%s", r.GetOverallCode())
 	}
-	for i, s := range r.GetStatuses()[:min(len(r.GetStatuses()), len(descriptors))] {
-		printLine(w, "  %s: %s", limits.FormatEntries(descriptors[i].Entries), describeStatus(s))
+	for i, s := range r.GetStatuses() {
+		if len(r.GetStatuses()) == len(descriptors) {
+			printLine(w, "  %s: %s", limits.FormatEntries(descriptors[i].Entries), describeStatus(s))
+		} else { // A request to a list has a status for each item that applies.
+			printLine(w, "  %s", describeStatus(s))
+		}
 	}
 	for _, header := range r.GetResponseHeadersToAdd() {
 		printLine(w, "%s: %s", header.GetKey(), header.GetValue())

@@ -15,12 +15,13 @@ import (
 func newExplainCommand(p Process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "explain --config PATH DOMAIN DESC...",
-		Short: "Show which rule a descriptor matches, or why none does",
-		Long: `Show the way that each descriptor of one call takes through the rules, and the limits that
-apply to it; or where matching stopped, and the rules that came close. DESC is
-key=value[,key=value...]. Exits with 1 if a descriptor meets no limit.`,
-		Example: `  envoy-rls explain --config rules/ api user=u1
-  envoy-rls explain --config rules/ api tenant=t1,path=/reports/7 remote_address=192.0.2.1`,
+		Short: "Show which limits a request meets, and why it does not meet the others",
+		Long: `Show the limits that apply to a request, and why each of the others does not. DESC is
+key=value[,key=value...]: the request's attributes, in any order. For a descriptor tree it is a
+descriptor, whose way through the rules is shown, or the rules that came close.
+Exits with 1 if a DESC meets no limit and no exemption.`,
+		Example: `  envoy-rls explain --config rules/ api method=POST,path=/login,address=192.0.2.1
+  envoy-rls explain --config rules/ shop tenant=t1,path=/reports/7 remote_address=192.0.2.1`,
 		Args: cobra.MinimumNArgs(2),
 	}
 	out, load := newPrinter(cmd), addRuleFlags(cmd, p)
@@ -50,6 +51,12 @@ key=value[,key=value...]. Exits with 1 if a descriptor meets no limit.`,
 func writeExplanation(w io.Writer, e explain.Explanation) {
 	for _, d := range e.Descriptors {
 		printLine(w, "%s: %s", d.Descriptor, d.Outcome)
+		if d.Attributes != "" && d.Attributes != d.Descriptor {
+			printLine(w, "  read as %s", d.Attributes)
+		}
+		for _, item := range d.Exemptions {
+			printLine(w, "  exemption %s (%s): %s", item.Name, item.Source, item.Why)
+		}
 		for _, step := range d.Steps {
 			printLine(w, "  %s matches %s (%s)", step.Entry, step.Rule, step.Source)
 			if step.Row != "" {
@@ -64,6 +71,12 @@ func writeExplanation(w io.Writer, e explain.Explanation) {
 		}
 		for _, l := range d.Limits {
 			writeExplainedLimit(w, l)
+		}
+		for _, item := range d.PassedOver {
+			printLine(w, "  not %s (%s): %s", item.Name, item.Source, item.Why)
+		}
+		if d.MorePassedOver > 0 {
+			printLine(w, "  nor %d more items", d.MorePassedOver)
 		}
 		for _, hint := range d.Hints {
 			printLine(w, "  hint: %s", hint.Text)
@@ -95,6 +108,9 @@ func writeExplainedLimit(w io.Writer, l explain.Limit) {
 		{l.Lease != "", "lease", l.Lease},
 		{l.TimeZone != "", "time zone", l.TimeZone},
 		{l.Cost != 1, "cost", fmt.Sprint(l.Cost)},
+		{l.CostFrom != "", "cost", fmt.Sprintf("%s, with an estimate of %d", l.CostFrom, l.Estimate)},
+		{l.ChargeOn != "", "charged on", l.ChargeOn},
+		{l.Lacks != "", "anonymous", "the request has no " + l.Lacks},
 		{len(l.CountedBy) > 0, "counted by", strings.Join(l.CountedBy, ", ")},
 		{len(l.CountedBy) == 0, "counted by", "one counter for all"},
 		{true, "charge", l.Charge},

@@ -16,6 +16,9 @@ func Dump(rules *limits.RuleSet) string {
 	var out strings.Builder
 	for _, d := range rules.Domains {
 		dumpRules(&out, desc.Printable(d.Name), d.Rules)
+		if d.List != nil {
+			dumpRules(&out, desc.Printable(d.Name), d.List.Rules())
+		}
 	}
 	return out.String()
 }
@@ -38,6 +41,8 @@ func dumpRules(out *strings.Builder, parent string, rules []*limits.Rule) {
 
 func dumpedSelector(r *limits.Rule) string {
 	switch {
+	case r.Listed:
+		return r.Key + " " + r.Path
 	case r.Bare():
 		return r.Key
 	case len(r.Values) == 1:

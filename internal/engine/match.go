@@ -38,7 +38,7 @@ func (p *policy) match(m *memory, call *limits.Call, now time.Time) matched {
 		m.statuses = append(m.statuses, status)
 		for n, l := range found {
 			a := applied{descriptor: i, limit: l, unread: status.Unread, blocked: l.Amount == 0 && l.SetBy() == limits.ByRow}
-			if l.Rule != nil {
+			if l.Rule != nil && !l.Listed() {
 				a.named = p.named[l.Rule.Limits[n]]
 			}
 			m.applied = append(m.applied, a)
@@ -77,7 +77,10 @@ func limitsOf(domain *limits.Domain, tables table.View, d *limits.Descriptor) (S
 		return Status{}, nil
 	}
 	if d.Match != nil {
-		return statusOf(d.Match), d.Match.Limits
+		return matchedBy(d.Match, Skipped) // A request that no item takes is no mistake.
+	}
+	if d.Form == limits.Client && domain.List != nil {
+		return matchedBy(domain.Client(d.Entries, tables), Unmatched)
 	}
 	if d.Limit.Unit != 0 {
 		return Status{Match: Skipped}, []*limits.Limit{domain.DescriptorLimit(d)}
@@ -95,12 +98,16 @@ func limitsOf(domain *limits.Domain, tables table.View, d *limits.Descriptor) (S
 	}
 }
 
-// statusOf is for a descriptor that a list has made.
-func statusOf(m *limits.Match) Status {
-	if m.Rule != nil && m.Rule.Exempt {
-		return Status{Match: Exempt, Rule: m.Rule}
+// matchedBy is [limitsOf] for what a list has matched.
+func matchedBy(m *limits.Match, without Match) (Status, []*limits.Limit) {
+	switch {
+	case m.Rule == nil:
+		return Status{Match: without}, nil
+	case m.Rule.Exempt:
+		return Status{Match: Exempt, Rule: m.Rule}, nil
+	default:
+		return Status{Match: Skipped, Rule: m.Rule, Unread: m.Unread}, m.Limits
 	}
-	return Status{Match: Skipped, Rule: m.Rule, Unread: m.Unread}
 }
 
 // withoutWaived drops the limits that this call does not have to meet.

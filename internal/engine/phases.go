@@ -23,7 +23,7 @@ func phased(m *memory, p *policy, call *limits.Call, now time.Time) *limits.Call
 		d := &m.descriptor
 		*d = domain.Phased(call.Descriptors[i])
 		d.Form = domain.FormOf(d)
-		if d.Form == limits.Ordered {
+		if d.Form == limits.Ordered || d.Form == limits.Client {
 			m.expansion.Add(*d)
 			continue
 		}

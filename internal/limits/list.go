@@ -20,6 +20,18 @@ type List interface {
 	// Expand adds a descriptor with a [Match] for each item that applies to d, or else one that matches nothing. hits is
 	// how many requests d stands for.
 	Expand(into *Expansion, d *Descriptor, hits uint64, tables table.View)
+	// Client returns the limits that are counted per exactly these entries, and the entries as Expand would give them.
+	Client(entries []Entry, tables table.View) ([]Entry, Match)
+	// Terms describes one of its rules.
+	Terms(rule *Rule) Terms
+}
+
+// Terms are what an item of a list says beyond its [Limit], as text that is the same if the meaning is.
+type Terms struct {
+	When, Unless     string
+	Matched, Counted string // the declarations of the attributes in those, and in per
+	ChargeOn, Cost   string
+	Estimate         uint64
 }
 
 // Form says how a descriptor's entries are to be read.
@@ -30,7 +42,7 @@ const (
 	Ordered    Form = iota // a path in the tree, or see [Domain.FormOf]
 	Request                // a request whose end will be reported, so limits may reserve
 	Unfollowed             // a request of which nothing more will be heard: estimates are charged, and in_flight is skipped
-	Client                 // no request, but what some limits are counted per, as an operator names it
+	Client                 // no request, but what some limits are counted per, as an operator names it; see [Domain.AsClient]
 )
 
 // FormOf returns a descriptor's form. One that states none is a request if it has only the list's attributes, and no
@@ -51,6 +63,30 @@ func (d *Domain) FormOf(descriptor *Descriptor) Form {
 	default:
 		return Unfollowed
 	}
+}
+
+// Client returns the limits of a descriptor of the form [Client]: those of the tree, if it takes the entries, and the list's.
+func (d *Domain) Client(entries []Entry, tables table.View) *Match {
+	_, match := d.List.Client(entries, tables)
+	if rule := d.Match(entries, tables); rule != nil && len(rule.Limits) > 0 {
+		match.Rule, match.Limits = rule, slices.Concat(rule.LimitsFor(entries, tables), match.Limits)
+	}
+	return &match
+}
+
+// AsClient returns what an operator means by a descriptor. Where the domain has a list that is never a request, which
+// would bring in the counters that everybody shares. d may be nil.
+func (d *Domain) AsClient(descriptor Descriptor, tables table.View) Descriptor {
+	if d == nil || d.List == nil || descriptor.Limit.Unit != 0 || len(descriptor.Entries) == 0 {
+		return descriptor
+	}
+	named, match := d.List.Client(descriptor.Entries, tables)
+	inTree := d.Match(descriptor.Entries, tables) != nil
+	if d.rules[descriptor.Entries[0].Key] != nil && (match.Rule == nil || inTree && !slices.Equal(named, descriptor.Entries)) {
+		return descriptor
+	}
+	descriptor.Form, descriptor.Entries = Client, named
+	return descriptor
 }
 
 // Match is the item of a list that a descriptor was made for.

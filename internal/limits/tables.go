@@ -142,6 +142,9 @@ func (d *Domain) Possible(parent *Rule, entry Entry, tables table.View) (rules [
 
 // Consults reports whether matching the entries looks into a table.
 func (d *Domain) Consults(entries []Entry) bool {
+	if d.List != nil && len(d.List.Tables()) > 0 {
+		return true
+	}
 	var parent *Rule
 	for _, entry := range entries {
 		next, sure := d.Possible(parent, entry, table.View{Set: table.Unknown})

@@ -60,12 +60,12 @@ const MaxAttributes = 64
 const LimitKey = "limit"
 
 // BuiltIn returns the attributes that need no declaration, in the order of their kinds.
-func BuiltIn() (all []*Attribute) {
+func BuiltIn() (attributes []*Attribute) {
 	for kind := range Header {
-		all = append(all, &Attribute{Name: kind.String(), Kind: kind})
+		attributes = append(attributes, &Attribute{Name: kind.String(), Kind: kind})
 	}
-	all[Address].IPv6Prefix = DefaultIPv6Prefix
-	return all
+	attributes[Address].IPv6Prefix = DefaultIPv6Prefix
+	return attributes
 }
 
 // Equal reports whether two declarations say the same.

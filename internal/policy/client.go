@@ -5,20 +5,23 @@ import (
 	"slices"
 
 	"envoy-rls/internal/limits"
+	"envoy-rls/internal/limits/table"
 )
 
 func byKey(a, b limits.Entry) int { return cmp.Compare(a.Key, b.Key) }
 
-// expandClient adds the limits that are counted per exactly the given entries. An address also has the anonymous budget of
-// each limit that is per something else. Where the rest of a request would decide between items of a name, all are added.
-func (r *request) expandClient(into *limits.Expansion, given []limits.Entry) {
-	named := r.named(given)
+// Client implements [limits.List]. An address also has the anonymous budget of each limit that is per something else.
+// Where the rest of a request would decide between the amounts of a name, there is a limit for each.
+func (l *List) Client(given []limits.Entry, tables table.View) (named []limits.Entry, match limits.Match) {
+	r := l.read(given, true, tables)
+	defer r.release()
+	named = r.named(given)
 	anonymous := len(named) == 1 && named[0].Key == addressName
 	values := slices.Clone(r.values)
 	decided := -1 // the contest in which an item is sure to match
-	for _, item := range r.list.Items {
-		copy(r.values, values)
+	for _, item := range l.Items {
 		if anonymous {
+			copy(r.values, values)
 			r.lack(item.per)
 		}
 		t := r.matches(item)[normal]
@@ -29,14 +32,18 @@ func (r *request) expandClient(into *limits.Expansion, given []limits.Entry) {
 			decided = item.contest
 		}
 		p := r.pickOf(item, normal, false)
-		p.unread = slices.ContainsFunc(item.When, r.awaitsTable)
-		if !item.Exempt() && slices.Equal(r.entriesOf(&p), named) {
-			into.Add(limits.Descriptor{Entries: named, Match: p.match()})
+		same := func(other *limits.Limit) bool {
+			return other.CountsLike(p.limit) && other.Capacity() == p.limit.Capacity()
+		}
+		if p.counts() && slices.Equal(r.entriesOf(&p), named) && !slices.ContainsFunc(match.Limits, same) {
+			match.Rule, match.Limits = item.Rule, append(match.Limits, p.limit)
+			match.Unread = match.Unread || slices.ContainsFunc(item.When, r.awaitsTable)
 		}
 	}
+	return named, match
 }
 
-// named returns the entries as a descriptor that the list makes has them.
+// named returns the entries as the descriptor of a request would have them.
 func (r *request) named(given []limits.Entry) []limits.Entry {
 	named := slices.Clone(given)
 	for i, e := range given {
@@ -57,4 +64,6 @@ func (r *request) lack(attributes []*Attribute) {
 	}
 }
 
-func (r *request) awaitsTable(c *Condition) bool { return c.Table != "" && r.unread(c.Table) }
+func (r *request) awaitsTable(c *Condition) bool {
+	return c.Table != "" && r.unread(c.Table) && r.values[c.attribute.slot].text != ""
+}

@@ -21,6 +21,7 @@ type Condition struct {
 
 	attribute *Attribute
 	patterns  []limits.Wildcard // Texts, for a value's normal form
+	written   []limits.Wildcard // the same, but for a path as it came
 	caseless  *limits.Regex     // Regex, likewise
 }
 
@@ -38,12 +39,14 @@ func (c *Condition) compile(a *Attribute) {
 			text = strings.ToUpper(text)
 		case Host:
 			text = normalHost(text)
-		case Path:
+		default:
+		}
+		c.written = append(c.written, limits.Wildcard(text))
+		if a.Kind == Path {
 			text = normalPath(text)
 			if folder, ok := strings.CutSuffix(text, "/*"); ok && folder != "" { // "/v1/*" takes "/v1/", whose normal form this is.
 				c.patterns = append(c.patterns, limits.Wildcard(folder))
 			}
-		default:
 		}
 		c.patterns = append(c.patterns, limits.Wildcard(text))
 	}
@@ -99,15 +102,15 @@ func (r *request) matches(it *Item) truths {
 }
 
 func (r *request) meetsAll(conditions Conditions) truths {
-	all := truths{yes, yes}
+	both := truths{yes, yes}
 	for _, c := range conditions {
 		t := r.meets(c)
-		all = truths{min(all[normal], t[normal]), min(all[raw], t[raw])}
-		if all == (truths{}) {
+		both = truths{min(both[normal], t[normal]), min(both[raw], t[raw])}
+		if both == (truths{}) {
 			break
 		}
 	}
-	return all
+	return both
 }
 
 func (r *request) meets(c *Condition) truths {
@@ -133,7 +136,7 @@ func (r *request) meets(c *Condition) truths {
 	case c.Regex != nil:
 		t[raw] = truthOf(c.Regex.Matches(r.rawPath))
 	default:
-		t[raw] = truthOf(anyMatches(c.Texts, r.rawPath))
+		t[raw] = truthOf(anyMatches(c.written, r.rawPath))
 	}
 	return t
 }
@@ -146,8 +149,8 @@ func (r *request) hasRow(c *Condition, value string) truth {
 	return truthOf(found && (c.Group == "" || c.Group == row.Group))
 }
 
-func anyMatches[T ~string](patterns []T, value string) bool {
-	return slices.ContainsFunc(patterns, func(p T) bool { return limits.Wildcard(p).Matches(value) })
+func anyMatches(patterns []limits.Wildcard, value string) bool {
+	return slices.ContainsFunc(patterns, func(p limits.Wildcard) bool { return p.Matches(value) })
 }
 
 // rangeOf returns an attribute's value as an address, or the zero Prefix if it is none.

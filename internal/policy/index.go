@@ -92,31 +92,24 @@ func (c *Condition) keys() [][]key {
 	case c.Regex != nil:
 		return [][]key{c.regexKeys()}
 	}
-	var patterns []string
-	if a.Kind == Path {
-		patterns = append(patterns, c.Texts...)
-	}
-	for _, p := range c.patterns {
-		patterns = append(patterns, string(p))
-	}
-	slices.Sort(patterns)
-	var starts, ends []key
-	for _, p := range slices.Compact(patterns) {
-		start, end := key{label: label{attribute: a}, text: p}, key{label: label{attribute: a}, text: p}
-		if strings.Contains(p, "*") {
-			start.way, start.text = byStart, p[:strings.Index(p, "*")]
-			end.way, end.text = byEnd, p[strings.LastIndex(p, "*")+1:]
+	var starts, finishes []key
+	for _, p := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(c.written, c.patterns)))) {
+		start := key{label: label{attribute: a}, text: string(p)}
+		end := start
+		if strings.Contains(string(p), "*") {
+			start.way, end.way = byStart, byEnd
+			start.text, end.text = ends(string(p))
 		}
-		starts, ends = append(starts, start), append(ends, end)
+		starts, finishes = append(starts, start), append(finishes, end)
 	}
 	for _, prefix := range c.Ranges {
 		k := key{label: label{attribute: a, way: byRange}, prefix: prefix}
-		starts, ends = append(starts, k), append(ends, k)
+		starts, finishes = append(starts, k), append(finishes, k)
 	}
-	if slices.Equal(starts, ends) {
+	if slices.Equal(starts, finishes) {
 		return [][]key{starts}
 	}
-	return [][]key{starts, ends}
+	return [][]key{starts, finishes}
 }
 
 // regexKeys goes by the text with which the expression starts.

@@ -76,10 +76,10 @@ func Of(d *limits.Domain) *List {
 }
 
 func (l *List) addAttributes(declared []*Attribute) {
-	all := map[string]*Attribute{}
+	latest := map[string]*Attribute{}
 	ordered := slices.Concat(BuiltIn(), declared)
 	for _, a := range ordered {
-		all[a.Name] = a
+		latest[a.Name] = a
 	}
 	var add func(a *Attribute)
 	add = func(a *Attribute) {
@@ -87,14 +87,14 @@ func (l *List) addAttributes(declared []*Attribute) {
 			return
 		}
 		if a.Kind == Parent {
-			a.child = all[a.Field]
+			a.child = latest[a.Field]
 			add(a.child)
 		}
 		a.slot, l.byName[a.Name] = len(l.Attributes), a
 		l.Attributes = append(l.Attributes, a)
 	}
 	for _, a := range ordered {
-		add(all[a.Name])
+		add(latest[a.Name])
 	}
 }
 

@@ -80,7 +80,15 @@ func (s service) decide(text string) *engine.Verdict {
 // expand shows what the list makes of entries: "NAME AMOUNT WHO" for each limit, and what is unusual about it.
 func (s service) expand(form limits.Form, text string) string {
 	var x limits.Expansion
-	s.Rules().Domain("api").List.Expand(&x, &s.call(form, text).Descriptors[0], 1, s.Tables().At(noon))
+	list, given := s.Rules().Domain("api").List, &s.call(form, text).Descriptors[0]
+	if form == limits.Client {
+		entries, match := list.Client(given.Entries, s.Tables().At(noon))
+		for _, l := range match.Limits {
+			x.Add(limits.Descriptor{Entries: entries, Match: &limits.Match{Rule: l.Rule, Limits: []*limits.Limit{l}}})
+		}
+	} else {
+		list.Expand(&x, given, 1, s.Tables().At(noon))
+	}
 	var lines []string
 	for _, d := range x.Descriptors {
 		switch {

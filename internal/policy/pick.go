@@ -182,13 +182,9 @@ var noMatch limits.Match
 // Expand implements [limits.List].
 func (l *List) Expand(into *limits.Expansion, d *limits.Descriptor, hits uint64, tables table.View) {
 	before := len(into.Descriptors)
-	r := l.read(d.Entries, d.Form == limits.Client, tables)
+	r := l.read(d.Entries, false, tables)
 	defer r.release()
-	if r.operator {
-		r.expandClient(into, d.Entries)
-	} else {
-		r.expand(into, d, hits)
-	}
+	r.expand(into, d, hits)
 	if len(into.Descriptors) == before {
 		into.Add(limits.Descriptor{Match: &noMatch, Phase: d.Phase, Refund: d.Refund})
 	}

@@ -30,6 +30,7 @@ type modeCounters [4]counters
 
 // recorder turns this replica's verdicts into traffic.
 type recorder struct {
+	exempt          counters
 	calls, failures counters
 	byLimit         *series.Table[LimitKey, counters]
 	byDomain        *series.Table[string, modeCounters]
@@ -65,6 +66,9 @@ func (r *recorder) observe(v *engine.Verdict) {
 		outcome = Shadow
 	}
 	r.calls[outcome].Add(n)
+	if slices.ContainsFunc(v.Statuses, func(s engine.Status) bool { return s.Match == engine.Exempt && s.Rule.Listed }) {
+		r.exempt[Allowed].Add(n)
+	}
 
 	for i := range v.Outcomes {
 		o := &v.Outcomes[i]
@@ -90,6 +94,7 @@ func (r *recorder) sample(at time.Time) {
 	t := newTraffic(stepAt(at))
 	t.add(r.traffic.Load())
 	t.Calls[Steps-1].add(r.calls.take())
+	t.Exempt[Steps-1].add(r.exempt.take())
 	t.Failures[Steps-1].add(r.failures.take())
 	for reason, n := range r.rejections.take() {
 		t.Rejected.book(reason, Counts{Failed: n})

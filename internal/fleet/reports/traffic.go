@@ -84,6 +84,8 @@ type Traffic struct {
 	End   int64 // the number of the series' last step, counted from the epoch
 	Calls Series
 
+	Exempt Series // the calls that an item of a list exempted, all as Allowed
+
 	Limits    SeriesBy[LimitKey]
 	AllLimits bool // of one replica: a limit that is not in Limits was not used there
 
@@ -109,6 +111,7 @@ func (t *Traffic) Until() time.Time { return time.Unix(0, (t.End+1)*int64(Step))
 func (t *Traffic) add(other *Traffic) {
 	behind := t.End - other.End
 	t.Calls.add(&other.Calls, behind)
+	t.Exempt.add(&other.Exempt, behind)
 	t.Failures.add(&other.Failures, behind)
 	t.Limits.add(other.Limits, behind)
 	t.Modes.add(other.Modes, behind)

@@ -112,6 +112,7 @@ type comparison struct {
 }
 
 func (c *comparison) compare(before, after *limits.Domain) {
+	c.compareLists(before, after)
 	pairs := pairDomains(before, after)
 	usage := c.follow(before, after, pairs)
 	for rule := range limits.Walk(after.Rules) {

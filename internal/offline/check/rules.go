@@ -10,6 +10,7 @@ import (
 	"envoy-rls/internal/config"
 	"envoy-rls/internal/config/spelling"
 	"envoy-rls/internal/limits"
+	"envoy-rls/internal/policy"
 )
 
 // Rules finds what is valid in a rule set but unlikely to be meant.
@@ -20,6 +21,7 @@ func Rules(rules *limits.RuleSet) config.Problems {
 		if d.Empty() {
 			r.Warnf(d.Source, "the domain %q has no descriptors, so no rule limits it", d.Name)
 		}
+		r.list(policy.Of(d))
 		oneClient := map[*limits.Rule]bool{}
 		r.siblings(d.Rules, oneClient)
 		var all []*limits.Limit

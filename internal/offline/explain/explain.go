@@ -8,6 +8,7 @@ import (
 	"envoy-rls/internal/engine"
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/limits/table"
+	"envoy-rls/internal/policy"
 )
 
 // Explanation is what the rules make of one call. Its texts hold users' bytes: escape them for the page or terminal.
@@ -27,6 +28,12 @@ type Descriptor struct {
 	StoppedAt  string  `json:"stopped_at,omitempty"` // the next entry, which did not
 	Limits     []Limit `json:"limits,omitempty"`
 	Hints      []Hint  `json:"hints,omitempty"` // best first
+
+	// Of a request to a domain with a `limits:` list.
+	Attributes     string `json:"attributes,omitempty"` // as the items see them
+	Exemptions     []Item `json:"exemptions,omitempty"`
+	PassedOver     []Item `json:"passed_over,omitempty"`
+	MorePassedOver int    `json:"more_passed_over,omitempty"`
 }
 
 // Step is an entry and the rule that took it.
@@ -39,25 +46,41 @@ type Step struct {
 
 // Call explains a call that has these descriptors.
 func Call(rules *limits.RuleSet, tables table.View, domain string, descriptors ...[]limits.Entry) Explanation {
-	call := &limits.Call{Domain: domain}
+	d := rules.Domain(domain)
+	call := &limits.Call{Domain: domain} // of those that go to the tree
 	for _, entries := range descriptors {
-		call.Descriptors = append(call.Descriptors, limits.Descriptor{Entries: entries})
+		if !isRequest(d, entries) {
+			call.Descriptors = append(call.Descriptors, limits.Descriptor{Entries: entries})
+		}
 	}
 	verdict := engine.Preview(rules, tables, call)
 
 	e := Explanation{Domain: domain, Matched: true, Descriptors: []Descriptor{}}
-	if verdict.Domain == nil {
+	if d == nil {
 		e.Hints = []Hint{UnknownDomain(rules, domain)}
 	}
-	for i, entries := range descriptors {
-		e.Matched = e.Matched && verdict.Statuses[i].Match != engine.Unmatched
-		e.Descriptors = append(e.Descriptors, describe(verdict, tables, &verdict.Statuses[i], entries))
+	statuses := verdict.Statuses
+	for _, entries := range descriptors {
+		var described Descriptor
+		if isRequest(d, entries) {
+			described = describeRequest(policy.Of(d), tables, entries)
+			e.Matched = e.Matched && described.Outcome != engine.Skipped.String()
+		} else {
+			described = describe(verdict, tables, &statuses[0], entries)
+			e.Matched, statuses = e.Matched && statuses[0].Match != engine.Unmatched, statuses[1:]
+		}
+		described.Descriptor = limits.FormatEntries(entries)
+		e.Descriptors = append(e.Descriptors, described)
 	}
 	return e
 }
 
+func isRequest(d *limits.Domain, entries []limits.Entry) bool {
+	return d.FormOf(new(d.Phased(limits.Descriptor{Entries: entries}))) != limits.Ordered
+}
+
 func describe(v *engine.Verdict, tables table.View, status *engine.Status, entries []limits.Entry) Descriptor {
-	d := Descriptor{Descriptor: limits.FormatEntries(entries), Outcome: status.Match.String(), Steps: []Step{}}
+	d := Descriptor{Outcome: status.Match.String(), Steps: []Step{}}
 	if v.Domain == nil {
 		return d
 	}

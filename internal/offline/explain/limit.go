@@ -6,6 +6,7 @@ import (
 
 	"envoy-rls/internal/engine"
 	"envoy-rls/internal/limits"
+	"envoy-rls/internal/policy"
 )
 
 // Limit is a limit of the rule at which a descriptor ends, with every default filled in.
@@ -34,6 +35,12 @@ type Budget struct {
 	Shadow      bool     `json:"shadow_mode,omitempty"`
 	Quota       bool     `json:"quota_mode,omitempty"`
 	CountedBy   []string `json:"counted_by"` // the entries that pick the counter; a shared rule stands for its entry
+
+	// Of an item of a list.
+	ChargeOn string `json:"charge_on,omitempty"`
+	CostFrom string `json:"cost_from,omitempty"` // if the response gives the cost
+	Estimate uint64 `json:"estimate,omitempty"`
+	Lacks    string `json:"lacks,omitempty"` // what it is per, if the request is counted by something else
 }
 
 func describeLimit(v *engine.Verdict, status *engine.Status, l *limits.Limit, descriptor limits.Descriptor) Limit {
@@ -41,33 +48,40 @@ func describeLimit(v *engine.Verdict, status *engine.Status, l *limits.Limit, de
 	if l.Unlimited {
 		return d
 	}
-	d.Budget = &Budget{
-		Rate: l.Rate.String(), Algorithm: l.Algorithm.String(), Cooldown: l.Cooldowns(), Cost: l.Cost,
-		Charge: l.Charge.String(), FailureMode: l.Rule.Settings.FailureMode.String(),
-		Shadow: l.Shadow, Quota: l.Quota, CountedBy: CountedBy(l, descriptor.Entries), MaxWait: optional(l.MaxWait),
-		ForgetAfter: optional(l.ForgetAfter()),
-	}
-	if d.SetBy = string(l.SetBy()); l.Uncapped {
-		d.Rate = "unlimited, and counted by the " + l.Unit.String()
-	} else if l.Algorithm.Traits().Burst {
-		d.Burst = l.Capacity()
-	}
-	traits := l.Algorithm.Traits()
-	if descriptor.Phase != 0 {
-		d.Charge = limits.ChargeAllowed.String()
-	}
-	if traits.Places || l.Lease != limits.DefaultLease || descriptor.Phase != 0 && !traits.Holds {
-		d.Lease = l.Lease.String()
-	}
-	if l.Zone != nil {
-		d.TimeZone = l.Zone.String()
-	}
-	if !slices.ContainsFunc(status.Outcomes, func(c engine.Outcome) bool { return c.Limit.Index == l.Index }) {
-		if d.Waived = whyWaived(v, l); traits.Holds && descriptor.Phase == limits.Settle {
-			d.Waived = "a leaky bucket has nothing to settle"
-		}
+	d.Budget = budgetOf(l, descriptor.Phase != 0)
+	d.CountedBy = CountedBy(l, descriptor.Entries)
+	switch {
+	case slices.ContainsFunc(status.Outcomes, func(c engine.Outcome) bool { return c.Limit.Index == l.Index }):
+	case l.Algorithm.Traits().Holds && descriptor.Phase == limits.Settle:
+		d.Waived = "a leaky bucket has nothing to settle"
+	default:
+		d.Waived = whyWaived(v, l)
 	}
 	return d
+}
+
+func budgetOf(l *limits.Limit, reserves bool) *Budget {
+	b := &Budget{
+		Rate: l.Rate.String(), Algorithm: l.Algorithm.String(), Cooldown: l.Cooldowns(), Cost: l.Cost,
+		Charge: l.Charge.String(), FailureMode: l.Rule.Settings.FailureMode.String(), SetBy: string(l.SetBy()),
+		Shadow: l.Shadow, Quota: l.Quota, MaxWait: optional(l.MaxWait), ForgetAfter: optional(l.ForgetAfter()),
+	}
+	traits := l.Algorithm.Traits()
+	if l.Uncapped {
+		b.Rate = "unlimited, and counted by the " + l.Unit.String()
+	} else if traits.Burst {
+		b.Burst = l.Capacity()
+	}
+	if reserves {
+		b.Charge = limits.ChargeAllowed.String()
+	}
+	if traits.Places || l.Lease != limits.DefaultLease || reserves && !traits.Holds {
+		b.Lease = l.Lease.String()
+	}
+	if l.Zone != nil {
+		b.TimeZone = l.Zone.String()
+	}
+	return b
 }
 
 func optional(d time.Duration) string {
@@ -80,6 +94,14 @@ func optional(d time.Duration) string {
 // CountedBy shows the entries that pick a limit's counter, where a shared rule stands for its entry. The limit must have a rule.
 func CountedBy(l *limits.Limit, entries []limits.Entry) []string {
 	counted := []string{}
+	if l.Listed() {
+		for i, e := range entries {
+			if e.Key != policy.LimitKey {
+				counted = append(counted, limits.FormatEntries(entries[i:i+1]))
+			}
+		}
+		return counted
+	}
 	for i, rule := range l.Rule.Chain() {
 		switch {
 		case !l.CountsEntry(i):

@@ -7,6 +7,7 @@ import (
 
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/limits/table"
+	"envoy-rls/internal/policy"
 )
 
 // Hints is [NearMisses] for a descriptor that is wholly known, and first says where a table kept it from a rule. There is at
@@ -14,6 +15,12 @@ import (
 func Hints(d *limits.Domain, tables table.View, entries []limits.Entry) (hints []Hint) {
 	end := d.Match(entries, tables)
 	matched := end != nil && Decides(end)
+	if list := policy.Of(d); list != nil && !matched {
+		hints = unknownAttributes(list, entries)
+		if len(d.Rules) == 0 && len(hints) > 0 {
+			return hints
+		}
+	}
 	var parent *limits.Rule
 	for _, entry := range entries {
 		taker := d.Next(parent, entry, tables)

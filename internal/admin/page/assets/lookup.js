@@ -11,7 +11,7 @@ const outcomes = {
   unmatched: "No rule matches, so nothing limits this descriptor.",
   unlimited: "Its rule is unlimited.",
   exempt: "Its rule is exempt: the whole call passes.",
-  skipped: "Its rule's limits do not apply to it.",
+  skipped: "No limit applies to it.",
 };
 
 let target; // that the box shows, and keeps up to date
@@ -48,7 +48,7 @@ export async function refreshLookup() {
     const live = ["inspect", "usage"].map((route) => api(route, asked).catch(orRefusal));
     const [explanation, inspection, usage] = await Promise.all([api("explain", asked), ...live]);
     answer = [
-      asked.own_limit ? h("p", {}, `Envoy sends this descriptor with a limit of its own, ${asked.own_limit}.`) : explain(explanation),
+      asked.own_limit ? h("p", {}, `Envoy sends this descriptor with a limit of its own, ${asked.own_limit}.`) : explain(explanation, inspection),
       inspection.refusal ? muted(`No live counters. ${inspection.refusal.message}`) : inspect(inspection, usage.usage ?? []),
     ];
   } catch (error) {
@@ -57,9 +57,15 @@ export async function refreshLookup() {
   if (mine === latest) show("lookup-answer", answer);
 }
 
-function explain({ hints = [], descriptors: [d] }) {
+const item = (tone, words) => (it) => h("p", { class: `dot ${tone}` }, code(it.name), ` ${words}${it.why} `, small(it.source));
+
+// Under a list, a text may name a client whose counters are shown below. It is then no request to explain.
+function explain({ hints = [], descriptors: [d] }, { client }) {
+  if (client) return [];
   return [
     outcomes[d.outcome] && h("strong", {}, outcomes[d.outcome]),
+    d.attributes && h("p", { class: "dot note" }, "Read as ", code(d.attributes)),
+    d.exemptions?.map(item("good", "")),
     d.steps.map((step) => [
       h("p", { class: "dot good" }, code(step.entry), " matches ", code(step.rule), " ", small(step.source)),
       step.row && h("p", { class: "dot note" }, step.row),
@@ -68,6 +74,8 @@ function explain({ hints = [], descriptors: [d] }) {
     d.stopped_at && h("p", { class: "dot critical" }, code(d.stopped_at), " matches nothing"),
     [...hints, ...(d.hints ?? [])].map((hint) => h("p", { class: "dot warning" }, hint.text)),
     d.limits?.map((l) => h("p", { class: "dot note" }, code(l.name), ` is ${describe(l)}`)),
+    d.passed_over?.map(item("note", "does not apply: ")),
+    d.more_passed_over && muted(`Nor do ${count(d.more_passed_over)} more items.`),
   ];
 }
 
@@ -77,6 +85,8 @@ const describe = (l) => [
   l.cooldown && `cooldown ${l.cooldown}`,
   l.forget_after && `offences forgotten after ${l.forget_after}`,
   l.lease && `lease ${l.lease}`,
+  l.charge_on && `charged on ${l.charge_on}`,
+  l.cost_from && `costing ${l.cost_from}`,
   l.counted_by?.length > 0 && `counted by ${l.counted_by.join(" and ")}`,
   l.waived && `but does not apply: ${l.waived}`,
 ].filter(Boolean).join(", ");
