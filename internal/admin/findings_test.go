@@ -24,7 +24,7 @@ func refusing(ago int, keys ...uint64) func(*evidence) {
 		e.view.Traffic.Limits = map[reports.LimitKey]*reports.Series{{Domain: "shop", Rule: "user", Name: "free"}: &e.view.Traffic.Calls}
 		note := func(user string, count uint64, at time.Time) {
 			key := top.Key{ID: user, Text: desc.Text{Domain: "shop", Descriptor: "user=" + user}, Limit: "free"}
-			e.view.Keys.Refused = append(e.view.Keys.Refused, top.Tally{Key: key, Last: at.Unix(), Counts: [30]uint64{count}})
+			e.view.Keys.Refused = append(e.view.Keys.Refused, top.Tally{Key: key, Step: int64(top.Step.Seconds()), Last: at.Unix(), Counts: [30]uint64{count}})
 		}
 		note("earlier", 5000, time.Now().Add(-4*time.Minute))
 		for i, count := range keys {
