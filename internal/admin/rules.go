@@ -128,7 +128,7 @@ func (s *search) finds(word searchWord, d *limits.Domain, rule *limits.Rule, nam
 	hasRange := func(p netip.Prefix) bool { return has(p.String()) }
 	chain := rule.Chain()
 	lists := func(r *limits.Rule) bool {
-		return slices.ContainsFunc(r.Values, has) || slices.ContainsFunc(r.CIDRs, hasRange)
+		return slices.ContainsFunc(r.ShownAll(r.Values), has) || slices.ContainsFunc(r.CIDRs, hasRange)
 	}
 	missed := func(e limits.Entry) bool {
 		return !slices.ContainsFunc(chain, func(r *limits.Rule) bool { return d.Next(r.Parent, e, s.tables) == r })

@@ -29,7 +29,7 @@ func example(rules *limits.RuleSet) string {
 			for _, r := range rule.Chain() {
 				entry := limits.Entry{Key: r.Key, Value: "test"}
 				if len(r.Values) > 0 {
-					entry.Value = r.Values[0]
+					entry.Value = r.Shown(r.Values[0])
 				} else if len(r.CIDRs) > 0 {
 					entry.Value = r.CIDRs[0].Addr().String()
 				}

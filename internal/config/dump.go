@@ -46,7 +46,7 @@ func dumpedSelector(r *limits.Rule) string {
 	case r.Bare():
 		return r.Key
 	case len(r.Values) == 1:
-		return r.Key + "_" + r.Values[0]
+		return r.Key + "_" + r.Shown(r.Values[0])
 	default:
 		return r.Selector()
 	}

@@ -23,7 +23,7 @@ var (
 	inDomain     = place{"at the top level", append([]string{"domain", "descriptors", "limits", "attributes", "when"}, settingKeys...)}
 	inDescriptor = place{"on a descriptor", []string{
 		"key", "value", "values", "cidr", "regex", "table", "group", "rate_limit", "rate_limits", "descriptors", "exempt",
-		"failure_mode", "shadow_mode", "quota_mode", "share_threshold", "detailed_metric", "value_to_metric", "metadata",
+		"failure_mode", "shadow_mode", "quota_mode", "share_threshold", "detailed_metric", "value_to_metric", "metadata", "secret",
 	}}
 	inLimit    = place{"inside rate_limit", slices.Concat(limitKeys, []string{"unlimited"})}
 	inListed   = place{keys: slices.Concat(limitKeys, []string{"shadow_mode"})} // an item of rate_limits

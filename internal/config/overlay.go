@@ -15,9 +15,16 @@ type overlayEntry struct {
 	unit     limits.Unit     // zero for all
 	settings limits.Settings // zero if there is a unit
 	tuning   tuning
+	secrets  []keySecrecy
 }
 
-var overlayKeys = slices.Concat([]string{"domain", "unit"}, settingKeys, tuningKeys)
+// keySecrecy says whether the values of some descriptors' keys are secret.
+type keySecrecy struct {
+	keys    limits.Wildcard
+	secrecy limits.Secrecy
+}
+
+var overlayKeys = slices.Concat([]string{"domain", "unit", "secret"}, settingKeys, tuningKeys)
 
 func (b *builder) readOverlay(path string) overlay {
 	if path == "" {
@@ -51,9 +58,12 @@ func (b *builder) readOverlayEntry(m *yamlfile.Map) *overlayEntry {
 	}
 	if e.unit == 0 {
 		e.settings = readSettings(m)
+		for _, field := range m.Get("secret").Map().Fields {
+			e.secrets = append(e.secrets, keySecrecy{limits.Wildcard(field.Name()), limits.SecrecyOf(field.Bool())})
+		}
 		return e
 	}
-	for _, key := range settingKeys {
+	for _, key := range append([]string{"secret"}, settingKeys...) {
 		if n := m.Get(key); n.Given() && !slices.Contains(limitKeys, key) {
 			n.Errorf("%s is for a whole domain; move it to an entry without unit", key)
 		}
@@ -84,4 +94,15 @@ func (o overlay) tuning(unit limits.Unit) (t tuning) {
 		}
 	}
 	return t
+}
+
+func (o overlay) secrecy(key string) (s limits.Secrecy) {
+	for _, e := range o {
+		for _, said := range e.secrets {
+			if said.keys.Matches(key) {
+				s = said.secrecy
+			}
+		}
+	}
+	return s
 }

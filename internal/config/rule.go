@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"slices"
 
 	"envoy-rls/internal/config/yamlfile"
@@ -35,6 +36,10 @@ func (b *builder) readRule(n yamlfile.Node, s scope, taken siblings) *limits.Rul
 		Settings:       limits.Settings{FailureMode: yamlfile.Choice(m.Get("failure_mode"), limits.FailureModes)},
 		Source:         n.Source(),
 	}
+	if n := m.Get("secret"); n.Given() {
+		r.Secrecy = limits.SecrecyOf(n.Bool())
+	}
+	r.Secrecy = cmp.Or(s.overlay.secrecy(r.Key), r.Secrecy)
 	if readSelector(m, r) && r.Key != "" {
 		taken.claim(n, r)
 	}

@@ -184,7 +184,7 @@ func (s siblings) claim(at yamlfile.Node, r *limits.Rule) {
 
 // take claims one selection for r. shown selects the same, for the message.
 func (s siblings) take(at yamlfile.Node, r *limits.Rule, what selection, shown limits.Rule) {
-	shown.Key = r.Key
+	shown.Key, shown.Secrecy = r.Key, r.Secrecy
 	switch first := s[what]; first {
 	case nil:
 		s[what] = r

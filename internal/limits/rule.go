@@ -29,6 +29,7 @@ type Rule struct {
 
 	Shared         bool // all the values that it selects count as one
 	Exempt         bool
+	Secrecy        Secrecy // of its key; NewRuleSet makes it the same for all of a domain's rules with that key
 	DetailedMetric bool
 	ValueToMetric  bool
 	Metadata       string // a JSON object, or empty
@@ -128,7 +129,7 @@ func (r *Rule) Selector() string {
 	case r.Regex != nil:
 		return key + "~" + strings.ToValidUTF8(r.Regex.text, "?")
 	}
-	first := Rule{Values: r.Values[:min(len(r.Values), shown)], CIDRs: r.CIDRs[:min(len(r.CIDRs), shown)]}
+	first := Rule{Values: r.ShownAll(r.Values[:min(len(r.Values), shown)]), CIDRs: r.CIDRs[:min(len(r.CIDRs), shown)]}
 	var texts []string
 	for _, choice := range first.choices() {
 		texts = append(texts, quote(choice))
@@ -156,8 +157,9 @@ type Domain struct {
 	Settings Settings // for limits that descriptors bring with them
 	Source   Source
 
-	rules level
-	names [Settle + 1]bool // by phase: a rule has its key
+	rules   level
+	secrecy map[string]Secrecy // of the keys that rules speak of
+	names   [Settle + 1]bool   // by phase: a rule has its key
 }
 
 // RuleSet is all the rules in force, indexed for matching. It never changes, so calls read it without a lock, and a
@@ -176,6 +178,7 @@ func NewRuleSet(domains ...*Domain) *RuleSet {
 	slices.SortStableFunc(s.Domains, func(a, b *Domain) int { return cmp.Compare(a.Name, b.Name) })
 	for _, d := range s.Domains {
 		d.Settings = d.Settings.Or(builtIn)
+		d.settleSecrecy()
 		first := len(s.Limits)
 		d.rules = s.link(d.Rules, nil, builtIn)
 		linkPeers(s.Limits[first:])

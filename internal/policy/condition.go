@@ -62,7 +62,11 @@ func (cs Conditions) String() string {
 }
 
 func (c *Condition) String() string {
-	return (&limits.Rule{Key: c.Attribute, Values: c.Texts, CIDRs: c.Ranges, Regex: c.Regex, Table: c.Table, Group: c.Group}).Selector()
+	like := limits.Rule{Key: c.Attribute, Values: c.Texts, CIDRs: c.Ranges, Regex: c.Regex, Table: c.Table, Group: c.Group}
+	if c.attribute != nil {
+		like.Secrecy = limits.SecrecyOf(c.attribute.Secret)
+	}
+	return like.Selector()
 }
 
 // truth is whether something holds. "And" is the least of its parts.

@@ -53,7 +53,7 @@ var (
 // keys are those that are not their field's name in snake case.
 var keys = map[string]string{
 	"Amount": "requests_per_unit", "Multiplier": "unit_multiplier", "Zone": "time_zone",
-	"Shadow": "shadow_mode", "Quota": "quota_mode", "Shared": "share_threshold",
+	"Shadow": "shadow_mode", "Quota": "quota_mode", "Shared": "share_threshold", "Secrecy": "secret",
 }
 
 var wordStart = regexp.MustCompile(`\B[A-Z]`)
@@ -89,7 +89,7 @@ func editsOfLimit(before, after *limits.Limit) []Edit {
 // editsOfRule leaves out the rule's limits and children. overtaken is a pattern that used to be tried before it, or nil.
 func editsOfRule(before, after, overtaken *limits.Rule) []Edit {
 	edits := slices.Concat(
-		editOfSet(valuesKey, before.Values, after.Values), editOfSet(cidrKey, before.CIDRs, after.CIDRs), editsOf(ruleFields, before, after))
+		editOfSet(valuesKey, after.ShownAll(before.Values), after.ShownAll(after.Values)), editOfSet(cidrKey, before.CIDRs, after.CIDRs), editsOf(ruleFields, before, after))
 	if len(after.Limits) > 0 {
 		edits = append(edits, editsOf(settingFields, &before.Settings, &after.Settings)...)
 	}

@@ -182,7 +182,7 @@ func (f *follower) steps(at meeting, before, after []*limits.Rule) (steps []step
 		values := listed(r)
 		for _, value := range values {
 			entry := limits.Entry{Key: r.Key, Value: value}
-			add(match(entry), entry, func() string { return limits.FormatEntries([]limits.Entry{entry}) })
+			add(match(entry), entry, func() string { return limits.FormatEntries([]limits.Entry{{Key: r.Key, Value: r.Shown(value)}}) })
 		}
 		switch entry := (limits.Entry{Key: r.Key, Value: unlisted}); {
 		case r.Bare():

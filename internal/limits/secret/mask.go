@@ -76,6 +76,9 @@ func (m Masked) String() string {
 	return text
 }
 
+// Short is enough to tell secrets apart, but not to stand in for one.
+func (m Masked) Short() string { return "..." + m.Tail + ":" + encoding.EncodeToString(m.Digest[:6]) }
+
 // Parse reads what [Masked.String] or [Digest.Row] writes. It is for an operator's text, and never for a client's.
 func Parse(text string) (m Masked, ok bool) {
 	if digest, ok := ParseRow(text); ok {

@@ -20,6 +20,14 @@ func TestNamed(t *testing.T) {
 	}
 }
 
+func TestInQuery(t *testing.T) {
+	for value, want := range map[string]bool{
+		"/a?page=1&api_key=k": true, "/a?key=k": true, "/a?page=token": false, "/token": false, "/a?token=": false, "token=k": false,
+	} {
+		assert.Equal(t, want, InQuery(value), value)
+	}
+}
+
 func TestAMaskShowsLittleAndComesBack(t *testing.T) {
 	for value, tail := range map[string]string{
 		"sk-live-0123456789wxyz": "wxyz", "Basic dXNlcjpwYXNzd29yZA==": "9yZA", "short-secret": "", "": "",

@@ -51,7 +51,7 @@ func valueSlip(p Part, r *limits.Rule) (kind Kind, why string, near bool) {
 		return LetterCase, fmt.Sprintf("the value %q differs in letter case", p.Value), true
 	}
 	value, near := spelling.Closest(p.Value, r.Values)
-	return Spelling, fmt.Sprintf("its value is spelt %q, not %q", value, p.Value), near
+	return Spelling, fmt.Sprintf("its value is spelt %q, not %q", r.Shown(value), p.Value), near
 }
 
 // caseless returns a selector that takes, in lower case, what r takes in any case.

@@ -7,6 +7,7 @@ import (
 	"unicode"
 
 	"envoy-rls/internal/limits"
+	"envoy-rls/internal/limits/secret"
 )
 
 // The lengths of a name that holds clients' values. A longer value is cut; a longer name counts as overflow.
@@ -85,6 +86,20 @@ func (n namer) appendName(b []byte, domain string, l *limits.Limit, entries []li
 	return b
 }
 
+// masked returns the entries with a short form in place of each secret.
+func masked(domain *limits.Domain, entries []limits.Entry) []limits.Entry {
+	if !slices.ContainsFunc(entries, domain.Hides) {
+		return entries
+	}
+	entries = slices.Clone(entries)
+	for i, e := range entries {
+		if domain.Hides(e) {
+			entries[i].Value = secret.Mask(e.Value).Short()
+		}
+	}
+	return entries
+}
+
 func isShared(r *limits.Rule) bool { return r.Shared }
 
 func appendEntry(b []byte, e limits.Entry) []byte {
@@ -100,7 +115,7 @@ func appendRule(b []byte, r *limits.Rule) []byte {
 	b = append(append(b, '.'), r.Key...)
 	switch {
 	case len(r.Values) > 0:
-		return append(append(b, '_'), r.Values[0]...)
+		return append(append(b, '_'), r.Shown(r.Values[0])...)
 	case len(r.CIDRs) > 0:
 		return r.CIDRs[0].AppendTo(append(b, '_'))
 	case r.Group != "":

@@ -88,7 +88,7 @@ func (s *Stats) hitsOf(v *engine.Verdict, l *limits.Limit, entries []limits.Entr
 		return s.ruleNames.At(v.Rules, l.Index, func() string { return s.ruleName(v.Domain.Name, l) })
 	}
 	var buffer [maxNameBytes]byte
-	if name := s.appendName(buffer[:0], v.Domain.Name, l, entries); len(name) <= maxNameBytes {
+	if name := s.appendName(buffer[:0], v.Domain.Name, l, masked(v.Domain, entries)); len(name) <= maxNameBytes {
 		if h := s.clientNames.get(name); h != nil {
 			return h
 		}
