@@ -53,9 +53,10 @@ var faults = []fault{
 	{"stop", "SIGTERM with Redis frozen", stoppedWithRedisFrozen},
 	{"override", "A descriptor limit with no unit", overrideWithoutUnit},
 	{"distinct", "A million distinct values, domains and descriptor limits each; Redis killed halfway", distinctInputs},
-	{"large file", "A 15 MiB rule file edited twice, with the chart's 512 MiB", largeFileEdited},
-	{"dense files", "That file replaced by others that take far more memory for their size", denseFiles},
-	{"large update", "xDS updates of 100,000 rules twice, then of 15 MiB, with the chart's 512 MiB", largeUpdates},
+	{"many rules", "A file of 40,000 rules edited twice, with the chart's 512 MiB", fileEdited(3_200_000, chartMiB)},
+	{"large file", "A 15 MiB rule file edited twice, with 2 GiB", fileEdited(15<<20, largeFileMiB)},
+	{"dense files", "15 MiB of aliases, regexes and eleven other dense shapes, each cut down until it loads in the chart's 512 MiB", denseFiles},
+	{"large update", "xDS updates of 100,000 rules twice, then of 15 MiB cut down until it loads, with the chart's 512 MiB", largeUpdates},
 	{"many files", "10,000 one-domain files in a ConfigMap", manyFiles},
 }
 

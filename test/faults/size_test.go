@@ -2,10 +2,14 @@ package faults
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -24,12 +28,15 @@ import (
 )
 
 const (
-	chartMiB    = 512
-	chartMemory = "GOMEMLIMIT=384MiB" // what the service sets for itself in a container of chartMiB
+	chartMiB     = 512
+	largeFileMiB = 2048 // what docs/rules.md asks for a file of 15 MiB
 
 	loadedLog  = "Rules loaded"
 	refusedLog = "not enough memory"
 )
+
+// goLimitMiB is what the service sets for itself in a container.
+func goLimitMiB(containerMiB int) int { return containerMiB / 4 * 3 }
 
 // sized is n at full scale, and in proportion otherwise.
 func (s scale) sized(n int) int { return n * s.distinct / 1_000_000 }
@@ -46,14 +53,15 @@ func fill(size int, head, item, tail string) string {
 
 const largeHead = "domain: large\ndescriptors:\n"
 
-func largeFile(s scale, amount int) string {
-	return fill(s.sized(15<<20), largeHead, fmt.Sprintf("  - {key: user, value: u#, rate_limit: {requests_per_unit: %d, unit: minute}}\n", amount), "")
+func plainRules(size, amount int) string {
+	return fill(size, largeHead, fmt.Sprintf("  - {key: user, value: u#, rate_limit: {requests_per_unit: %d, unit: minute}}\n", amount), "")
 }
 
-// startOn starts a replica with a Redis of its own and the chart's memory limit.
-func startOn(t *testing.T, args []string, env ...string) *replica {
+// startOn starts a replica with a Redis of its own, and Go's memory limit as it is in a container of that size.
+func startOn(t *testing.T, containerMiB int, args []string, env ...string) *replica {
 	args = append(args, "--redis", redistest.Start(t).URL, "--redis-timeout", patient.String())
-	r := &replica{Service: testenv.StartServiceWith(t, testenv.ServiceOptions{Args: args, Env: append(env, chartMemory)}), t: t}
+	env = append(env, fmt.Sprintf("GOMEMLIMIT=%dMiB", goLimitMiB(containerMiB)))
+	r := &replica{Service: testenv.StartServiceWith(t, testenv.ServiceOptions{Args: args, Env: env}), t: t}
 	r.conn = testenv.Dial(t, r.GRPCAddr)
 	r.Await("Redis to be up", func() bool { return r.metric(shardsUp) > 0 })
 	return r
@@ -81,78 +89,111 @@ func (r *replica) amount(domain string) int {
 	return int(response.GetStatuses()[0].GetCurrentLimit().GetRequestsPerUnit())
 }
 
-func (r *replica) peakWithinChart() string {
+func (r *replica) peakWithin(containerMiB int) string {
 	peak := r.peakMiB()
-	assert.False(r.t, peak > chartMiB, "peak memory of %.0f MiB", peak)
+	assert.False(r.t, peak > float64(containerMiB), "peak memory of %.0f MiB", peak)
 	return fmt.Sprintf("peak memory %.0f MiB", peak)
 }
 
-func largeFileEdited(t *testing.T, s scale) string {
-	dir := t.TempDir()
-	kube.Project(t, dir, map[string]string{"large.yaml": largeFile(s, 1)})
-	r := startOn(t, []string{"--config", dir})
-	var slowest time.Duration
-	for _, amount := range []int{2, 3} {
-		_, took := r.reloadAfter(func() { kube.Project(t, dir, map[string]string{"large.yaml": largeFile(s, amount)}) })
-		require.Equal(t, amount, r.amount("large"))
-		slowest = max(slowest, took)
+// fileEdited edits a file of that size twice.
+func fileEdited(size, containerMiB int) func(*testing.T, scale) string {
+	return func(t *testing.T, s scale) string {
+		dir := t.TempDir()
+		write := func(amount int) {
+			kube.Project(t, dir, map[string]string{"large.yaml": plainRules(s.sized(size), amount)})
+		}
+		write(1)
+		r := startOn(t, containerMiB, []string{"--config", dir})
+		var slowest time.Duration
+		for _, amount := range []int{2, 3} {
+			_, took := r.reloadAfter(func() { write(amount) })
+			require.Equal(t, amount, r.amount("large"))
+			slowest = max(slowest, took)
+		}
+		return fmt.Sprintf("In force after %.1f s; %s", slowest.Seconds(), r.peakWithin(containerMiB))
 	}
-	return fmt.Sprintf("In force after %.1f s; %s", slowest.Seconds(), r.peakWithinChart())
+}
+
+var neededMiB = regexp.MustCompile(`needs a Go memory limit of (\d+) MiB`)
+
+// loadLargest offers ever smaller rules, until the replica takes them. Those come closest to its memory limit, so they
+// show whether it weighs their shape rightly. It returns the longest that a refusal took.
+func (r *replica) loadLargest(shape string, size int, offer func(size int)) (slowest time.Duration) {
+	const step = 0.95
+	for {
+		seen := len(r.Output())
+		before := r.amount("large")
+		loaded, took := r.reloadAfter(func() { offer(size) })
+		if loaded {
+			r.t.Logf("%s: a size of %d loaded after %s; %s", shape, size, took, r.peakWithin(chartMiB))
+			return slowest
+		}
+		assert.Equal(r.t, before, r.amount("large"), "the last good rules stay")
+		needed, err := strconv.ParseFloat(neededMiB.FindStringSubmatch(r.Output()[seen:])[1], 64)
+		require.NoError(r.t, err)
+		slowest = max(slowest, took)
+		size = int(float64(size) * step * max(float64(goLimitMiB(chartMiB))/needed, 0.01))
+	}
+}
+
+// denseShapes give a file of about that size, each of which takes its memory in another way.
+var denseShapes = map[string]func(size int) string{
+	"one list in brackets":  repeated("- {key: k, values: [", "#,", "]}"),
+	"one mapping in braces": repeated("- {key: k, metadata: {", "#,", "}}"),
+	"a long list of values": repeated("- key: k\n  values:\n", "  - #\n", ""),
+	"bare keys":             repeated("", "- key: #\n", ""),
+	"nested rules":          repeated("", "- key: #\n  descriptors:\n  - key: a\n    value: b\n", ""),
+	"regexes":               repeated("", "- key: k\n  regex: '#x{1000}'\n", ""),
+	"Unicode classes":       repeated("", "- key: k\n  regex: '#\\pL{200}'\n", ""),
+	"one text of stars":     repeated("- key: k\n  value: '", "a*", "'"),
+	"address ranges": func(size int) string {
+		var ranges strings.Builder
+		for n := 0; ranges.Len() < size; n++ {
+			fmt.Fprintf(&ranges, "  - %d.%d.%d.0/31\n", n>>16, n>>8&255, n&255)
+		}
+		return largeHead + "- key: k\n  cidr:\n" + ranges.String()
+	},
+	"aliases": func(size int) string {
+		list := fill(20_000, "- {key: k, values: &v [", "v#,", "]}\n")
+		return repeated(list, "- {key: k#, values: *v}\n", "")(len(list) + size/1000)
+	},
+	"a long key above many rules": func(size int) string {
+		return repeated("- key: "+strings.Repeat("k", 10_000)+"\n  descriptors:\n", "  - key: #\n", "")(10_000 + size)
+	},
+}
+
+func repeated(head, item, tail string) func(size int) string {
+	return func(size int) string { return fill(size, largeHead+head, item, tail) }
 }
 
 func denseFiles(t *testing.T, s scale) string {
-	size, dir, overlayDir := s.sized(15<<20), t.TempDir(), t.TempDir()
-	one := func(head, item, tail string) map[string]string {
-		return map[string]string{"large.yaml": fill(size, largeHead+head, item, tail)}
-	}
-	several := map[string]string{}
-	for n := range 4 {
-		several[fmt.Sprint(n, ".yaml")] = strings.Replace(largeFile(s, 1), "large", fmt.Sprint("large", n), 1)
-	}
-	list := fill(size/200, "- {key: k, values: &v [", "v#,", "]}\n")
-	shapes := []struct {
-		name  string
-		files map[string]string
-	}{
-		{"one list in brackets", one("- {key: k, values: [", "#,", "]}")},
-		{"one mapping in braces", one("- {key: k, metadata: {", "#,", "}}")},
-		{"a long list of values", one("- key: k\n  values:\n", "  - #\n", "")},
-		{"bare keys", one("", "- key: #\n", "")},
-		{"aliases", map[string]string{"large.yaml": fill(len(list)+s.sized(4000), largeHead+list, "- {key: k#, values: *v}\n", "")}},
-		{"regexes", one("", "- {key: k, regex: '#x{1000}'}\n", "")},
-		{"a long key above many rules", one("- key: "+strings.Repeat("k", size/15)+"\n  descriptors:\n", "  - {key: k, value: "+strings.Repeat("v", 1000)+"#}\n", "")},
-		{"four such files", several},
-	}
+	dir, overlayDir := t.TempDir(), t.TempDir()
+	writeRules := func(text string) { kube.Project(t, dir, map[string]string{"large.yaml": text}) }
+	writeOverlay := func(text string) { kube.Project(t, overlayDir, map[string]string{"overlay": text}) }
+	writeRules(plainRules(200, 1))
+	writeOverlay("overlay: []")
+	r := startOn(t, chartMiB, []string{"--config", dir, "--overlay", filepath.Join(overlayDir, "overlay")})
 
-	kube.Project(t, dir, map[string]string{"large.yaml": largeFile(s, 1)})
-	kube.Project(t, overlayDir, map[string]string{"overlay": "overlay: []"})
-	r := startOn(t, []string{"--config", dir, "--overlay", filepath.Join(overlayDir, "overlay")})
-	names, slowest := map[bool][]string{}, time.Duration(0)
-	try := func(name string, change func()) {
-		before := r.amount("large")
-		loaded, took := r.reloadAfter(change)
-		t.Logf("%s: loaded %t after %s; %s", name, loaded, took, r.peakWithinChart())
-		if !loaded {
-			assert.Equal(t, before, r.amount("large"), "the last good rules stay")
+	var slowest time.Duration
+	try := func(shape string, offer func(size int)) {
+		slowest = max(slowest, r.loadLargest(shape, s.sized(15<<20), offer))
+	}
+	for _, shape := range slices.Sorted(maps.Keys(denseShapes)) {
+		try(shape, func(size int) { writeRules(denseShapes[shape](size)) })
+		if s != quick {
+			r.reloadAfter(func() { writeRules(plainRules(200, 1)) }) // The less it holds, the more it admits.
 		}
-		names[loaded], slowest = append(names[loaded], name), max(slowest, took)
 	}
-	for _, shape := range shapes {
-		try(shape.name, func() { kube.Project(t, dir, shape.files) })
-	}
-	try("a 15 MiB overlay", func() {
-		kube.Project(t, overlayDir, map[string]string{"overlay": fill(size, "overlay:\n", "- domain: d#\n", "")})
-		kube.Project(t, dir, map[string]string{"large.yaml": largeHead})
+	try("four files", func(size int) {
+		files := map[string]string{}
+		for n := range 4 {
+			files[fmt.Sprint(n, ".yaml")] = strings.Replace(plainRules(size, 1), "large", fmt.Sprint("large", n), 1)
+		}
+		kube.Project(t, dir, files)
 	})
-	return fmt.Sprintf("Loaded: %s. Refused, and the old rules kept: %s. At most %.1f s; %s",
-		listOrNone(names[true]), listOrNone(names[false]), slowest.Seconds(), r.peakWithinChart())
-}
-
-func listOrNone(names []string) string {
-	if len(names) == 0 {
-		return "none"
-	}
-	return strings.Join(names, ", ")
+	r.reloadAfter(func() { writeRules(plainRules(200, 1)) })
+	try("an overlay", func(size int) { writeOverlay(fill(size, "overlay:\n", "- domain: d#\n", "")) })
+	return fmt.Sprintf("Each refused within %.1f s, and the old rules kept; %s", slowest.Seconds(), r.peakWithin(chartMiB))
 }
 
 // controlPlane sends each update that it is given.
@@ -186,28 +227,38 @@ func largeUpdates(t *testing.T, s scale) string {
 	go func() { _ = server.Serve(listener) }() // It ends with Stop.
 	t.Cleanup(server.Stop)
 
-	r := startOn(t, nil, "CONFIG_TYPE=GRPC_XDS_SOTW", "CONFIG_GRPC_XDS_SERVER_URL="+listener.Addr().String(),
+	r := startOn(t, chartMiB, nil, "CONFIG_TYPE=GRPC_XDS_SOTW", "CONFIG_GRPC_XDS_SERVER_URL="+listener.Addr().String(),
 		"FORCE_START_WITHOUT_INITIAL_CONFIG=true")
-	push := func(rules int, amount uint32) (bool, time.Duration) {
+	offer := func(rules int, rule func(n int) *rlsconfv3.RateLimitDescriptor) {
 		message := &rlsconfv3.RateLimitConfig{Domain: "large"}
-		limit := &rlsconfv3.RateLimitPolicy{Unit: rlsconfv3.RateLimitUnit_MINUTE, RequestsPerUnit: amount}
-		for n := range s.sized(rules) {
-			message.Descriptors = append(message.Descriptors, &rlsconfv3.RateLimitDescriptor{Key: "user", Value: fmt.Sprint("u", n), RateLimit: limit})
+		for n := range rules {
+			message.Descriptors = append(message.Descriptors, rule(n))
 		}
 		resource, err := anypb.New(message)
 		require.NoError(t, err)
-		return r.reloadAfter(func() { plane.updates <- resource })
+		plane.updates <- resource
 	}
-	push(100_000, 1)
-	_, took := push(100_000, 2)
+	limited := func(amount uint32) func(int) *rlsconfv3.RateLimitDescriptor {
+		limit := &rlsconfv3.RateLimitPolicy{Unit: rlsconfv3.RateLimitUnit_MINUTE, RequestsPerUnit: amount}
+		return func(n int) *rlsconfv3.RateLimitDescriptor {
+			return &rlsconfv3.RateLimitDescriptor{Key: "user", Value: fmt.Sprint("u", n), RateLimit: limit}
+		}
+	}
+	r.reloadAfter(func() { offer(s.sized(100_000), limited(1)) })
+	_, took := r.reloadAfter(func() { offer(s.sized(100_000), limited(2)) })
 	require.Equal(t, 2, r.amount("large"))
-	outcome, want := "refused", 2
-	loaded, tookLast := push(680_000, 3)
-	if loaded {
-		outcome, want = "in force", 3
-	}
-	assert.Equal(t, want, r.amount("large"))
-	return fmt.Sprintf("In force after %.1f s; the last %s after %.1f s; %s", took.Seconds(), outcome, tookLast.Seconds(), r.peakWithinChart())
+
+	r.reloadAfter(func() { offer(2, limited(1)) })
+	refusal := r.loadLargest("rules with a limit", s.sized(680_000), func(rules int) { offer(rules, limited(3)) })
+	require.Equal(t, 3, r.amount("large"))
+	r.reloadAfter(func() { offer(2, limited(1)) })
+	r.loadLargest("nested rules", s.sized(680_000), func(rules int) {
+		below := []*rlsconfv3.RateLimitDescriptor{{Key: "a", Value: "b"}}
+		offer(rules, func(n int) *rlsconfv3.RateLimitDescriptor {
+			return &rlsconfv3.RateLimitDescriptor{Key: fmt.Sprint(n), Descriptors: below}
+		})
+	})
+	return fmt.Sprintf("In force after %.1f s; 15 MiB refused after %.1f s; %s", took.Seconds(), refusal.Seconds(), r.peakWithin(chartMiB))
 }
 
 func manyFiles(t *testing.T, s scale) string {
@@ -219,7 +270,7 @@ func manyFiles(t *testing.T, s scale) string {
 		files[fmt.Sprint(n, ".yaml")] = file(n, 1)
 	}
 	kube.Project(t, dir, files)
-	r := startOn(t, []string{"--config", dir})
+	r := startOn(t, chartMiB, []string{"--config", dir})
 
 	files["0.yaml"] = file(0, 2)
 	_, swap := r.reloadAfter(func() { kube.Project(t, dir, files) })

@@ -17,7 +17,7 @@ const (
 	// test/faults holds these to the densest ways of writing a file.
 	bytesPerNode = 240
 	bytesPerByte = 10
-	bytesPerStar = 64
+	bytesPerPart = 64 // of a wildcard, or for a line in the search for a syntax error
 
 	// heapPercent is how much of Go's memory limit the live heap may fill. The collector needs the rest to work in.
 	heapPercent = 80
@@ -26,29 +26,39 @@ const (
 	smallLoad = 32 << 20
 )
 
-// bytesPer is the most memory that one of these characters can bring: YAML's indicators by the nodes that follow them, and
-// the others by the record that is kept of an anchor, a comment, a line or a wildcard's part.
-var bytesPer = map[byte]int64{
-	'-': bytesPerNode, '[': bytesPerNode,
-	':': 2 * bytesPerNode, '?': 2 * bytesPerNode, ',': 2 * bytesPerNode, '{': 2 * bytesPerNode,
-	'&': 2 * bytesPerNode, '#': 400, '\n': 24, '\r': 24, '*': bytesPerStar,
-}
-
 var tagDirective = regexp.MustCompile(`%\x00?T\x00?A\x00?G`) // in UTF-8 or UTF-16
 
 // weight is the most memory that loading a file takes, aliases aside. Its length alone cannot tell, since a node may be
-// written in one byte or in fifty.
+// written in one byte or in fifty. But every node follows one of YAML's indicators.
 func weight(data []byte) int64 {
-	count := func(char byte) int64 { return int64(bytes.Count(data, []byte{char})) }
+	var nodes, extra int64
+	inEntry := false // of a mapping in braces, whose key is counted already
+	for _, char := range data {
+		switch char {
+		case '-', '[':
+			nodes++
+		case ',', '{':
+			nodes += 2
+			inEntry = true
+		case ':':
+			nodes += 2
+			if inEntry {
+				nodes--
+			}
+			inEntry = false
+		case '}', ']':
+			inEntry = false
+		case '?', '&', '#': // The library's record of an anchor or a comment is as large as two nodes.
+			nodes += 2
+		case '*', '\n', '\r':
+			extra += bytesPerPart
+		}
+	}
 	size := int64(len(data))
-	total := size * bytesPerByte
-	for char, each := range bytesPer {
-		total += count(char) * each
-	}
 	if tagDirective.Match(data) {
-		total += count('!') * size // Each tag gets a copy of the directive's prefix.
+		extra += size * int64(bytes.Count(data, []byte("!"))) // Each tag gets a copy of the directive's prefix.
 	}
-	return total
+	return nodes*bytesPerNode + size*bytesPerByte + extra
 }
 
 // budget is the memory of one load, in bytes.

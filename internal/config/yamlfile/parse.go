@@ -79,7 +79,7 @@ func (c *converter) convert(n *yaml.Node, depth int) (v Value, height int) {
 	if !c.count(n, len(n.Value)+1, depth) {
 		return Value{}, 0
 	}
-	c.weight += bytesPerNode + int64(len(n.Value))*bytesPerByte + int64(strings.Count(n.Value, "*"))*bytesPerStar
+	c.weight += bytesPerNode + int64(len(n.Value))*bytesPerByte + int64(strings.Count(n.Value, "*"))*bytesPerPart
 	v = withoutContent(n)
 	v.line = int32(n.Line)
 	for i, child := range n.Content {
