@@ -10,6 +10,7 @@ builds:
     binary: envoy-rls
     env: [CGO_ENABLED=0]
     flags: [-trimpath]
+    tags: [grpcnotrace] # see LINK in the Makefile
     ldflags: ["-s -w -X envoy-rls/internal/cli.version=v{{ .Version }}"]
     mod_timestamp: "{{ .CommitTimestamp }}"
     targets: [linux_amd64, linux_arm64, darwin_amd64, darwin_arm64]

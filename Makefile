@@ -6,6 +6,8 @@ FUZZTIME  ?= 30s
 # Builds, vet and the linter share these settings, and so share compiled packages.
 STATIC  := CGO_ENABLED=0 GOFLAGS="$(GOFLAGS) -trimpath"
 LDFLAGS  = -s -w -X envoy-rls/internal/cli.version=$(VERSION)
+# gRPC's trace pages would bring in html/template, and with that the linker keeps every method: a third of the binary.
+LINK     = -tags grpcnotrace -ldflags "$(LDFLAGS)"
 # Tests that run the program use the one that `make build` wrote.
 BUILT   := ENVOY_RLS_BINARY="$(CURDIR)/bin/envoy-rls"
 NEED    := scripts/install-tools.sh
@@ -18,7 +20,7 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-13s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 build: ## Build the programs into bin/
-	$(STATIC) go build -ldflags "$(LDFLAGS)" -o bin/ ./cmd/...
+	$(STATIC) go build $(LINK) -o bin/ ./cmd/...
 
 run: build ## Serve the example rules on loopback, counting in memory
 	bin/envoy-rls serve --config examples/rules --grpc-addr 127.0.0.1:8081 --http-addr 127.0.0.1:8080 --drain 0s
@@ -28,7 +30,7 @@ demo: build ## Send traffic through two Envoys, two replicas and Redis, then sto
 	@$(STATIC) $(BUILT) go run ./test/demo
 
 install: ## Install the programs into GOBIN (by default ~/go/bin)
-	$(STATIC) go install -ldflags "$(LDFLAGS)" ./cmd/...
+	$(STATIC) go install $(LINK) ./cmd/...
 
 dist: ## Write an archive for each of PLATFORMS, and checksums, into dist/
 	@$(NEED) goreleaser

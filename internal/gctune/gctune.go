@@ -1,5 +1,5 @@
 // Package gctune makes the garbage collector suit a service whose live heap is a few megabytes and whose every call
-// leaves garbage. With Go's defaults it would collect hundreds of times a second. It knows nothing of rate limits.
+// leaves garbage. With Go's defaults it would collect hundreds of times a second under heavy load. It knows nothing of rate limits.
 package gctune
 
 import (
@@ -9,13 +9,16 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"sync"
+	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 )
 
 const (
-	// headroom is how much garbage may build up between collections. A live heap larger than this gets Go's default.
-	headroom = 32 << 20
+	// Headroom is the garbage that may build up between collections. It is what the service makes in this interval, so a
+	// quiet one stays small. Go's default, which is as much as the live heap, is the least.
+	interval    = 500 * time.Millisecond
+	maxHeadroom = 32 << 20
 
 	defaultPercent = 100
 	minimumHeap    = 4 << 20 // Go does not collect below this, times the percentage
@@ -29,23 +32,53 @@ var Apply = sync.OnceFunc(func() {
 		}
 	}
 	if os.Getenv("GOGC") == "" {
-		retune(struct{}{})
+		retune(tuning{since: measure()})
 	}
 })
 
-// retune sets the target from the live heap, and has itself called again after the next collection. A fixed
-// percentage would be too little for a few rules or too much for very many.
-func retune(struct{}) {
-	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}, {Name: "/gc/scan/globals:bytes"}}
-	metrics.Read(samples)
-	var live uint64
-	for _, s := range samples {
-		live += s.Value.Uint64()
-	}
-	debug.SetGCPercent(percent(live))
-	runtime.AddCleanup(new(*byte), retune, struct{}{})
+// collection is the state of the heap after one.
+type collection struct {
+	at        time.Time
+	allocated uint64 // bytes, since the process began
+	live      uint64 // bytes, with the stacks and globals, of which the percentage is taken too
 }
 
-func percent(live uint64) int {
-	return max(int(100*headroom/max(live, minimumHeap)), defaultPercent)
+func measure() collection {
+	samples := []metrics.Sample{
+		{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}, {Name: "/gc/scan/globals:bytes"},
+	}
+	metrics.Read(samples)
+	c := collection{at: time.Now(), allocated: samples[0].Value.Uint64()}
+	for _, s := range samples[1:] {
+		c.live += s.Value.Uint64()
+	}
+	return c
+}
+
+// tuning is the headroom in force, and the collection at which it was chosen.
+type tuning struct {
+	headroom float64 // bytes
+	since    collection
+}
+
+// retune sets the target for the next collection, and has itself called again after that.
+func retune(t tuning) {
+	latest := measure()
+	t = t.after(latest)
+	debug.SetGCPercent(t.percent(latest.live))
+	runtime.AddCleanup(new(*byte), retune, t)
+}
+
+// after judges the load over no less than the interval, so that a brief burst, such as the start, is not taken for it.
+func (t tuning) after(latest collection) tuning {
+	elapsed := latest.at.Sub(t.since.at)
+	if elapsed < interval {
+		return t
+	}
+	rate := float64(latest.allocated-t.since.allocated) / elapsed.Seconds()
+	return tuning{headroom: min(rate*interval.Seconds(), maxHeadroom), since: latest}
+}
+
+func (t tuning) percent(live uint64) int {
+	return max(int(100*t.headroom/float64(max(live, minimumHeap))), defaultPercent)
 }

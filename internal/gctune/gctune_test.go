@@ -4,22 +4,41 @@ import (
 	"runtime"
 	"runtime/metrics"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
 	"envoy-rls/internal/testenv"
 )
 
-func TestHeadroomIsFixedUntilTheHeapOutgrowsIt(t *testing.T) {
-	for megabytes, want := range map[uint64]int{0: 800, 4: 800, 8: 400, 32: 100, 1000: 100} {
-		assert.Equal(t, want, percent(megabytes<<20), megabytes)
+func TestHeadroomFollowsTheLoad(t *testing.T) {
+	for _, c := range []struct {
+		liveMiB, mibPerSecond uint64
+		want                  int
+	}{
+		{4, 0, 100}, {4, 8, 100}, {4, 32, 400}, {4, 64, 800}, {4, 1000, 800},
+		{0, 1000, 800}, {8, 1000, 400}, {32, 1000, 100}, {1000, 1000, 100},
+	} {
+		previous := collection{at: time.Unix(0, 0), allocated: 7 << 20}
+		latest := collection{at: time.Unix(1, 0), allocated: previous.allocated + c.mibPerSecond<<20, live: c.liveMiB << 20}
+		assert.Equal(t, c.want, tuning{since: previous}.after(latest).percent(latest.live), c)
 	}
 }
 
-func TestTheTargetFollowsTheLiveHeap(t *testing.T) {
+func TestABriefBurstChangesNothing(t *testing.T) {
+	quiet := tuning{since: collection{at: time.Unix(0, 0)}}
+	assert.Equal(t, quiet, quiet.after(collection{at: quiet.since.at.Add(interval / 10), allocated: maxHeadroom}))
+}
+
+var garbage []byte
+
+func TestTheTargetRisesAndFallsWithTheLoad(t *testing.T) {
 	t.Setenv("GOGC", "")
-	await := func(what string, fits func(percent uint64) bool) {
+	await := func(what string, bytes int, fits func(percent uint64) bool) {
 		testenv.Eventually(t, what, func() bool {
+			for range bytes >> 16 {
+				garbage = make([]byte, 1<<16)
+			}
 			runtime.GC()
 			sample := []metrics.Sample{{Name: "/gc/gogc:percent"}}
 			metrics.Read(sample)
@@ -27,9 +46,8 @@ func TestTheTargetFollowsTheLiveHeap(t *testing.T) {
 		})
 	}
 	Apply()
-	await("a high target", func(percent uint64) bool { return percent > 400 })
-	rules := make([]byte, 2*headroom)
-	await("Go's default", func(percent uint64) bool { return percent == defaultPercent })
-	runtime.KeepAlive(rules)
-	await("a high target again", func(percent uint64) bool { return percent > 400 })
+	for range 2 {
+		await("a high target", 4*maxHeadroom, func(percent uint64) bool { return percent > 400 })
+		await("Go's default", 0, func(percent uint64) bool { return percent == defaultPercent })
+	}
 }

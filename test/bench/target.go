@@ -38,6 +38,7 @@ func targets() []target {
 	return []target{
 		{"everyday", redis, redisCPU, shipped, atMost, 1.4},
 		{"everyday", "p50", p50, shipped, atMost, 1},
+		{"everyday", "peak memory", peakMiB, shipped, atMost, 1.7},
 		{baseline, calls, throughput, shipped, atLeast, 4},
 		{baseline, calls, throughput, tuned, atLeast, 3},
 		{baseline, calls, throughput, empty, atLeast, 0.65},
