@@ -103,6 +103,9 @@ func logLoad(log *zap.Logger, result config.Result, endsStart bool) {
 		for _, p := range check.Series(result.Rules) {
 			log.Warn("Some rules get no metrics of their own", zap.Stringer("problem", p))
 		}
+		for _, p := range check.Sharing(result.Rules) {
+			log.Warn("Limits with different names share a counter", zap.Stringer("problem", p))
+		}
 	} else if !endsStart {
 		log.Error("The new rules have errors and are not in force", zap.Stringers("problems", result.Problems.Errors()))
 	}

@@ -144,7 +144,10 @@ func (v vocabulary) doubt(u use) message {
 	case u.column == "" && !ownRule && u.group == "":
 		return messagef("no rule takes a row without a group")
 	case u.column == "" && !ownRule:
-		return messagef("no rule uses the group %.80q%s", u.group, suggest(u.group, slices.Sorted(maps.Keys(v))))
+		// The rule without a group takes the row, which is a mistake only if the group is a slip of the pen.
+		if hint := suggest(u.group, slices.Sorted(maps.Keys(v))); !anyGroup || hint != "" {
+			return messagef("no rule uses the group %.80q%s", u.group, hint)
+		}
 	case u.column == "":
 	case !slices.Contains(v.columns(), u.column):
 		return v.unusedColumn(u.column)

@@ -10,6 +10,7 @@ import "envoy-rls/internal/config/yamlfile"
 type report struct {
 	yamlfile.Reader
 	searches int
+	strays   []stray
 }
 
 // maxSearches bounds the hints that take a pass over all the rules each, so that many mistakes do not take quadratic time.

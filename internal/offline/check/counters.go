@@ -34,6 +34,7 @@ func (r *report) listOrder(rule *limits.Rule) {
 }
 
 // sharedCounters finds limits that count together and disagree, or that look as if they count together and do not.
+// Those with different names are for [Sharing].
 func (r *report) sharedCounters(all []*limits.Limit) {
 	firstOnCounter := map[limits.CounterID]*limits.Limit{}
 	firstOfName := map[string]*limits.Limit{}
@@ -44,7 +45,7 @@ func (r *report) sharedCounters(all []*limits.Limit) {
 		counter := typicalCounter(l)
 		if first := firstOnCounter[counter]; first == nil {
 			firstOnCounter[counter] = l
-		} else if budget(l) != budget(first) && !tiers(l, first) && (l.CountBy != nil || first.CountBy != nil) {
+		} else if l.Name == first.Name && budget(l) != budget(first) && !tiers(l, first) && (l.CountBy != nil || first.CountBy != nil) {
 			r.Warnf(l.Source, "%s (%s) shares its counter with %s (%s, %s), so each is used up by the other's calls; "+
 				"give them one amount, or count them by different entries", l.Label(), budget(l), first.Label(), budget(first), first.Source)
 		}
@@ -82,7 +83,8 @@ func budget(l *limits.Limit) string {
 }
 
 // tiers reports whether two limits are alternatives for one descriptor, as plans are. Those share a counter so that
-// usage follows a client from one to the other, and their amounts are meant to differ.
+// usage follows a client from one to the other, and their amounts are meant to differ. A counter for all follows no client.
 func tiers(a, b *limits.Limit) bool {
-	return a.Cost == b.Cost && slices.EqualFunc(a.Rule.Chain(), b.Rule.Chain(), func(x, y *limits.Rule) bool { return x.Key == y.Key })
+	return len(countedRules(a)) > 0 && a.Cost == b.Cost &&
+		slices.EqualFunc(a.Rule.Chain(), b.Rule.Chain(), func(x, y *limits.Rule) bool { return x.Key == y.Key })
 }

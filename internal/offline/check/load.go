@@ -23,10 +23,12 @@ type Inputs struct {
 // Load makes one rule set of several paths, as if they were in one folder.
 func (in *Inputs) Load(paths []string, options config.Options) config.Result {
 	var r report
-	var files []config.File
+	var given, files []config.File
 	for _, path := range paths {
-		files = append(files, r.read(in, path, options)...)
+		found, ruleFiles := r.read(in, path, options)
+		given, files = append(given, found...), append(files, ruleFiles...)
 	}
+	r.warnOfStrays(given)
 	result := config.Parse(files, options)
 	r.addAll(result.Problems)
 	if result.Problems = r.Problems(); r.Failed() {
@@ -35,8 +37,8 @@ func (in *Inputs) Load(paths []string, options config.Options) config.Result {
 	return result
 }
 
-// read returns the rule files at a path.
-func (r *report) read(in *Inputs, path string, options config.Options) (files []config.File) {
+// read returns the files at a path, and the rule files that they are or hold.
+func (r *report) read(in *Inputs, path string, options config.Options) (found, files []config.File) {
 	found, problems := in.read(path, options)
 	if len(found) > 1 && slices.ContainsFunc(found, holdsManifest) { // Of a folder of rules, the service would read every file.
 		found = slices.DeleteFunc(found, plainlyNotYAML)
@@ -48,7 +50,7 @@ func (r *report) read(in *Inputs, path string, options config.Options) (files []
 		r.Errorf(limits.Source{File: path}, "no ConfigMap here holds a rule file")
 	}
 	r.addAll(problems)
-	return files
+	return found, files
 }
 
 func (r *report) addAll(lists ...config.Problems) {
@@ -64,7 +66,7 @@ func (r *report) unwrap(file config.File) []config.File {
 	isManifest := false
 	for _, document := range manifest.Documents(file) {
 		if object := document.Map(); config.IsManifest(object) {
-			isManifest, files = true, append(files, ruleFiles(object)...)
+			isManifest, files = true, append(files, r.ruleFiles(object)...)
 		}
 	}
 	if !isManifest {
@@ -77,21 +79,26 @@ func (r *report) unwrap(file config.File) []config.File {
 // looksLikeRules goes by the text, so that a rule file that does not parse is reported rather than passed over.
 var looksLikeRules = regexp.MustCompile(`(?m)(^\x{feff}?|\A\s*\{\s*)["']?(domain|descriptors)["']?\s*:|\A\s*domain\s*:`)
 
-func ruleFiles(object *yamlfile.Map) (files []config.File) {
+func (r *report) ruleFiles(object *yamlfile.Map) (files []config.File) {
 	switch object.Get("kind").Text() {
 	case "List", "ConfigMapList":
 		for _, item := range object.Get("items").List() {
-			files = append(files, ruleFiles(item.Map())...)
+			files = append(files, r.ruleFiles(item.Map())...)
 		}
 	case "ConfigMap", "": // The API leaves the kind out of a ConfigMapList's items.
 		entries := object.Get("data").Map().Fields
 		isRules := func(entry yamlfile.Node) bool { return looksLikeRules.MatchString(entry.Text()) }
-		anyRules := slices.ContainsFunc(entries, isRules)
+		var ruleKeys []string
 		for _, entry := range entries {
 			if isRules(entry) {
 				files = append(files, embedded(entry))
-			} else if anyRules {
-				entry.Warnf("%q is no rule file, and would stop the rules beside it from loading; leave it out of the mount", entry.Name())
+				ruleKeys = append(ruleKeys, entry.Name())
+			}
+		}
+		for _, entry := range entries {
+			if len(ruleKeys) > 0 && !isRules(entry) {
+				name := object.Get("metadata").Map().Get("name").Text()
+				r.strays = append(r.strays, stray{mapEntry{name, entry.Name()}, entry.Source(), ruleKeys})
 			}
 		}
 	}

@@ -67,3 +67,44 @@ func TestProblemsInManifests(t *testing.T) {
 		assert.Equal(t, strings.Contains(want, "error"), result.Rules == nil, want)
 	}
 }
+
+func TestAnEntryThatIsNoRuleFileMattersOnlyWhereItIsLoaded(t *testing.T) {
+	const workload = `apiVersion: v1
+kind: ConfigMap
+metadata: {name: m}
+data: {a.yaml: "domain: a", notes: Hello}
+---
+apiVersion: apps/v1
+kind: Deployment
+spec:
+  template:
+    spec:
+      containers:
+        - {args: [serve, ARGS], volumeMounts: [MOUNTS]}
+        - {volumeMounts: [{name: other, mountPath: /rules}]}
+      volumes: [{name: v, VOLUME}, {name: other, emptyDir: {}}]
+`
+	const all, whole = "configMap: {name: m}", "{name: v, mountPath: /rules}"
+	const rulesAlone = "{name: v, mountPath: /rules/a.yaml, subPath: a.yaml}"
+	for _, c := range []struct {
+		args, mounts, volume string
+		loaded               bool
+	}{
+		{"", whole, all, true},
+		{"--config=/rules/", whole, all, true},
+		{"", whole, "configMap: {name: another}", true}, // Nothing says how it is mounted.
+		{"", rulesAlone + ", {name: v, mountPath: /rules/more/notes, subPath: notes}", all, true},
+		{"", whole, "configMap: {name: m, items: [{key: a.yaml, path: a}, {key: notes, path: n}]}", true},
+		{"--config, /rules", whole, "configMap: {name: m, items: [{key: a.yaml, path: x/a}, {key: notes, path: n}]}", true},
+		{"", rulesAlone, all, false},
+		{"", rulesAlone + ", {name: v, mountPath: /rules-notes, subPath: notes}", all, false},
+		{"--config, /rules/a.yaml", whole, all, false},
+		{"--table=t=/rules/notes", whole, all, false},
+		{"", whole, "configMap: {name: m, items: [{key: a.yaml, path: a}]}", false},
+		{"", whole, "projected: {sources: [{configMap: {name: m, items: [{key: a.yaml, path: x/a}, {key: notes, path: y/n}]}}]}", false},
+	} {
+		result := load(t, strings.NewReplacer("ARGS", c.args, "MOUNTS", c.mounts, "VOLUME", c.volume).Replace(workload))
+		require.NotNil(t, result.Rules, c)
+		assert.Equal(t, c.loaded, len(result.Problems) > 0, c)
+	}
+}

@@ -107,6 +107,15 @@ var (
 	trusting    = edits{"MANAGER", "use_remote_address: true,"}
 )
 
+// A route with a generous limit of its own, beside one that has none.
+var (
+	besidePlainRoute = earlier("prefix: /other")
+	byPage           = edits{byUser, "generic_key: {descriptor_key: page, descriptor_value: login}",
+		"descriptors: [", "descriptors: [{key: page, rate_limit: {requests_per_unit: 99, unit: day}}, "}
+	ownOnRoute      = perRoute.and(byPage...).and(besidePlainRoute...).and("PER rate_limits: [", "rate_limits: [MORE ")
+	repeatedOnRoute = edits{"MORE", item + ","}
+)
+
 // A proof is a finding, a set-up that has it, and the same set-up changed as the finding advises.
 type proof struct {
 	finding string
@@ -171,6 +180,11 @@ var misbehaviours = []proof{
 	{finding: "vh_rate_limits is ignored", both: perRoute.and("x-user", "x-none"),
 		faulty: edits{"HOST", onRoute + ",", "PER ", "vh_rate_limits: INCLUDE,"}, mended: edits{"PER rate_limits: [", "rate_limits: [" + item + ","}},
 	{finding: "take its place; repeat it there", both: header("x-none"), faulty: edits{"HOST", onRoute + ","}, mended: edits{"rate_limits: [", "rate_limits: [" + item + ","}},
+	{finding: "set vh_rate_limits: INCLUDE in the route's RateLimitPerRoute", both: byPage.and(besidePlainRoute...).and("HOST", onRoute+","),
+		mended: edits{"ROUTE", `typed_per_filter_config: {limiter: {"@type": ~http.ratelimit.v3.RateLimitPerRoute, vh_rate_limits: INCLUDE}},`}},
+	{finding: "this route does not send the virtual host's rate_limits", both: ownOnRoute.and("HOST", onRoute+","), mended: repeatedOnRoute},
+	{finding: "this route does not send the virtual host's rate_limits", both: ownOnRoute.and("HOST", inPerRoute), mended: repeatedOnRoute},
+	{finding: "this route does not send the filter's rate_limits", both: ownOnRoute.and("FILTER", onRoute+","), mended: repeatedOnRoute},
 	{finding: "must be the filter's name, limiter", both: perRoute, faulty: edits{"{limiter: {", "{envoy.filters.http.ratelimit: {"}},
 	{finding: "its stage is 1, and no filter has that", both: edits{"ITEM", "stage: 1,"}, mended: edits{"FILTER", "stage: 1,"}},
 	{finding: "takes all of this one's requests", faulty: earlier("prefix: /")},
@@ -362,6 +376,7 @@ func TestAddressesThatAreNone(t *testing.T) {
 
 func TestUnusualSetUpsAreNotFaulted(t *testing.T) {
 	for name, e := range map[string]edits{
+		"a route that says that it leaves the host's limits out": ownOnRoute.and("rate_limits: [MORE", "vh_rate_limits: IGNORE, rate_limits: [", "HOST", onRoute+","),
 		"a gRPC method":     matching(`name: ":path", exact_match: /shop.v1.Cart/Add`),
 		"some gRPC methods": matching(`name: ":path", safe_regex_match: {regex: '/shop\.v1\.Cart/(Add|Remove)'}`),
 		"all but one path":  matching(`name: ":path", exact_match: /healthz`).and("descriptor_value: v,", "descriptor_value: v, expect_match: false,"),

@@ -16,7 +16,7 @@ import (
 // Rules finds what is valid in a rule set but unlikely to be meant.
 func Rules(rules *limits.RuleSet) config.Problems {
 	var r report
-	r.addAll(Series(rules))
+	r.addAll(Series(rules), Sharing(rules))
 	for _, d := range rules.Domains {
 		if d.Empty() {
 			r.Warnf(d.Source, "the domain %q has no descriptors, so no rule limits it", d.Name)

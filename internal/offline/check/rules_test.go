@@ -46,6 +46,8 @@ func TestWarnings(t *testing.T) {
 		"user has a cooldown":  {"key: user, rate_limit: {RATE, cooldown: 1m, count_by: []}"},
 		"r:4: warning: p,user (9 per second) shares its counter with user (5 per second, r:3)": {
 			"key: user, LIMIT", "key: p, descriptors: [{key: user, rate_limit: {requests_per_unit: 9, unit: second, count_by: [user]}}]"},
+		"r:4: warning: c=b (9 per second) shares its counter with c=a (5 per second, r:3)": {
+			"key: c, value: a, rate_limit: {RATE, count_by: []}", "key: c, value: b, rate_limit: {requests_per_unit: 9, unit: second, count_by: []}"},
 		"r:4: warning: n has the name and count_by of the limit at r:3, but not its counter": {
 			"key: user, rate_limit: {RATE, name: n, count_by: [user]}",
 			"key: p, descriptors: [{key: user, rate_limit: {requests_per_unit: 5, unit: hour, name: n, count_by: [user]}}]"},

@@ -87,6 +87,7 @@ func Read(files ...yamlfile.File) (*Config, yamlfile.Problems) {
 	r.followPatches()
 	r.followHTTPProxies()
 	r.reportDoubts()
+	r.reportDisplaced()
 	if len(files) > 0 && len(r.config.Filters) == 0 {
 		r.reportNoFilter(files[0].Name)
 		return nil, r.config.Findings
@@ -121,6 +122,7 @@ type reader struct {
 	descriptors map[protoyaml.Node]*Descriptor
 	effects     map[protoyaml.Node]effects
 	doubts      doubts
+	displaced   []displacement
 }
 
 func newReader() *reader {

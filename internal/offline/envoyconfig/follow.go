@@ -54,6 +54,9 @@ func (r *reader) followRoute(rt route, filters []httpFilter, m manager) {
 	if len(sends) > 0 {
 		r.config.Requests = append(r.config.Requests, sends)
 	}
+	for _, f := range filters {
+		r.noteDisplaced(f, rt, uses)
+	}
 	r.noteUnsent(rt, filters, uses)
 }
 
@@ -103,6 +106,7 @@ func (r *reader) noteUnsent(rt route, filters []httpFilter, uses []use) {
 		if config.packed.GetTypeUrl() == httpFilterType {
 			r.errorf(r.At(config.packed), "Envoy refuses the filter's own type in typed_per_filter_config; use %s", perRouteType)
 		}
+		r.checkQuotaPerRoute(config.packed)
 		perRoute, _ := r.perRouteConfig(config.packed)
 		r.checkEmbedded(perRoute.GetRateLimits())
 		for _, item := range perRoute.GetRateLimits() {

@@ -17,6 +17,7 @@ const (
 	httpFilterType      = "envoy.extensions.filters.http.ratelimit.v3.RateLimit"
 	perRouteType        = "envoy.extensions.filters.http.ratelimit.v3.RateLimitPerRoute"
 	quotaFilterType     = "envoy.extensions.filters.http.rate_limit_quota.v3.RateLimitQuotaFilterConfig"
+	quotaOverrideType   = "envoy.extensions.filters.http.rate_limit_quota.v3.RateLimitQuotaOverride"
 	networkFilterType   = "envoy.extensions.filters.network.ratelimit.v3.RateLimit"
 	localFilterType     = "envoy.extensions.filters.http.local_ratelimit.v3.LocalRateLimit"
 	managerType         = "envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager"
