@@ -27,7 +27,7 @@ type Ruling struct {
 	Excluded bool       // by its unless
 	Yields   *Item      // to an item of its name
 	LiftedBy *Item      // an exemption
-	OneForm  bool       // it is an exemption, and takes only one of the path's forms
+	OneForm  bool       // it is or follows an exemption that takes only one of the path's forms
 	Awaits   bool       // it depends on a table that is unread
 }
 
@@ -68,12 +68,16 @@ func (r *request) ruleOn(it *Item, picks []pick) Ruling {
 		ruling.LiftedBy = picks[exemption].item
 	case rival >= 0:
 		ruling.Yields = picks[rival].item
-	case it.Exempt() && t[normal] != t[raw]:
+	case r.list.hasExemption(it.contest) && !slices.Contains(t[:], maybe):
 		ruling.OneForm = true
 	default:
 		ruling.Awaits = true
 	}
 	return ruling
+}
+
+func (l *List) hasExemption(contest int) bool {
+	return slices.ContainsFunc(l.Items, func(it *Item) bool { return it.contest == contest && it.Exempt() })
 }
 
 // Example makes up a request that meets one of the first limits, or returns nil. The list may be nil.

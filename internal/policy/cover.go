@@ -15,7 +15,7 @@ type Dead struct {
 	Clash      [2]*Condition // of its own when and its file's, which nothing meets both
 	Excluded   bool          // its unless takes all that its when does
 	PrecededBy *Item         // of its name, which takes all that it would
-	LiftedBy   *Item         // an exemption that does
+	LiftedBy   *Item         // an exemption that does, unless the path is oddly spelt
 }
 
 // Dead returns the items that are sure never to apply, whatever the tables hold. It may miss some, such as one that several

@@ -9,8 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func named(name string) workload { return workloads()[slices.Index(workloadNames(), name)] }
-
 func firstTarget(workload string) target {
 	return targets()[slices.IndexFunc(targets(), func(t target) bool { return t.workload == workload })]
 }
@@ -64,7 +62,7 @@ func TestThePreviousRunsBesideEachOfOurs(t *testing.T) {
 			algorithms[c.kind] = append(algorithms[c.kind], c.algorithm)
 		}
 		assert.Contains(t, algorithms[ours], noAlgorithm, w.name)
-		if w.rows == 0 && !w.quota { // An earlier release may have neither tables nor the quota service.
+		if w.rows == 0 && w.items == 0 && !w.quota { // An earlier release may have no tables, lists or quota service.
 			assert.Equal(t, algorithms[ours], algorithms[previous], w.name)
 		}
 	}
@@ -103,6 +101,7 @@ func TestStagesAddTheBaselineOnlyWhereItIsNeeded(t *testing.T) {
 		return names
 	}
 	assert.Equal(t, [][]string{{"flood"}}, names("flood"))
+	assert.Equal(t, [][]string{{"three", "items", "long"}}, names("long"))
 	assert.Equal(t, [][]string{{"one", "rules"}, {"flood"}}, names("flood", "rules"))
 	assert.Equal(t, [][]string{{"one"}, {"rate"}}, names("rate"))
 	assert.Equal(t, [][]string{{"everyday"}}, names("everyday"))

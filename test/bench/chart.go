@@ -45,7 +45,7 @@ func chart(all results, hardware string) ([]byte, error) {
 	y := chartTop
 	for _, w := range workloads() {
 		rs := all.on(w)
-		if len(rs) == 0 || w.variant || w.inFlight == 1 || w.mode == fixedRate || w.mode == throughEnvoy {
+		if len(rs) == 0 || w.variantOf != "" || w.inFlight == 1 || w.mode == fixedRate || w.mode == throughEnvoy {
 			continue
 		}
 		y += groupGap

@@ -66,7 +66,7 @@ func (o options) contendersOn(w workload) []contender {
 		all = append(all, contender{kind: kind})
 	}
 	present := map[string]bool{
-		ours: true, empty: true, calling: true, previous: o.previous != "" && w.rows == 0 && !w.quota, shipped: o.reference != "", tuned: o.reference != "",
+		ours: true, empty: true, calling: true, previous: o.previous != "" && w.rows == 0 && w.items == 0 && !w.quota, shipped: o.reference != "", tuned: o.reference != "",
 	}
 	return slices.DeleteFunc(all, func(c contender) bool { return !present[c.kind] || !slices.Contains(o.contenders, c.kind) })
 }
@@ -75,7 +75,7 @@ func (o options) algorithmsOn(w workload) []string {
 	switch {
 	case w.swapOnly:
 		return []string{noAlgorithm}
-	case w.variant, w.quota: // What it varies is no algorithm's business, and a million keys take long to make.
+	case w.variantOf != "", w.quota: // What it varies is no algorithm's business, and a million keys take long to make.
 		return o.algorithms[:1]
 	}
 	return o.algorithms

@@ -28,7 +28,7 @@ type target struct {
 	workload string
 	figure   string
 	metric   metric
-	rival    string // a kind of contender; ours means itself on the baseline, and "" no ratio
+	rival    string // a kind of contender; ours means itself on the workload that this one varies, and "" no ratio
 	relation relation
 	bound    float64
 }
@@ -58,6 +58,8 @@ func targets() []target {
 		{"table", "refusing three million rows, ms", refusalMillis, "", under, 10_000},
 		{"three", calls, throughput, shipped, atLeast, 3},
 		{"three", redis, redisCPU, shipped, atMost, 0.75},
+		{"items", "service CPU a call", serviceCPU, ours, atMost, 1.2},
+		{"long", "service CPU a call", serviceCPU, ours, atMost, 1.2},
 		{"hot", "calls miscounted", miscounted, "", atMost, 0},
 		{"hot", redis, redisCPU, shipped, atMost, 0.25},
 		{"cluster", calls, throughput, shipped, atLeast, 3},
@@ -75,7 +77,7 @@ func targets() []target {
 
 func (t target) String() string {
 	if t.relation == overBy && t.rival == ours {
-		return fmt.Sprintf("%s: at most %g over its own, saturated on one primary", t.figure, t.bound)
+		return fmt.Sprintf("%s: at most %g over its own on %q", t.figure, t.bound, named(t.workload).variantOf)
 	}
 	if t.relation == overBy {
 		return fmt.Sprintf("%s: at most %g over the %s's", t.figure, t.bound, contender{kind: t.rival})
@@ -85,7 +87,7 @@ func (t target) String() string {
 	case "":
 		return text
 	case ours:
-		return text + "x its own, saturated on one primary"
+		return fmt.Sprintf("%sx its own on %q", text, named(t.workload).variantOf)
 	}
 	return fmt.Sprintf("%sx the %s's", text, contender{kind: t.rival})
 }
@@ -99,7 +101,7 @@ func (t target) judge(rs results, c contender) string {
 	r := rs.find(t.workload, c)
 	rival := rs.find(t.workload, contender{kind: t.rival})
 	if t.rival == ours {
-		rival = rs.find(baseline, c)
+		rival = rs.find(named(t.workload).variantOf, c)
 	}
 	if r == nil || t.rival != "" && rival == nil {
 		return ""

@@ -32,8 +32,8 @@ type workload struct {
 	name, title string
 	mode        mode
 	rivals      []string // the kinds of contender that run beside envoy-rls
-	// A variant takes turns with the baseline, so that the two can be compared.
-	variant bool
+	// A variant takes turns with the workload of this name, so that the two can be compared.
+	variantOf string
 	// With swapOnly envoy-rls runs only as it does after an image swap, whichever algorithms were chosen.
 	swapOnly bool
 	// With quota envoy-rls is used through its quota service, and a round lasts as long as Envoy takes to report.
@@ -44,6 +44,7 @@ type workload struct {
 	descriptors           int
 	keys                  int64
 	rules                 int
+	items                 int   // of a `limits:` list that takes the place of the tree; a request meets as many as it has descriptors
 	rows                  int64 // of a table that the keys are looked up in
 	amount                int
 	unit                  string
@@ -51,7 +52,7 @@ type workload struct {
 	replicas, shards      int
 }
 
-// workloads are in the order of the report, everyday load first. Variants follow the baseline.
+// workloads are in the order of the report, everyday load first. Variants follow what they vary.
 func workloads() []workload {
 	like := func(name, title string, rivals []string, change func(*workload)) workload {
 		w := workload{
@@ -78,13 +79,15 @@ func workloads() []workload {
 			w.mode, w.quota, w.keys, w.unit, w.connections = reporting, true, 500, "second", 100
 		}),
 		like(baseline, "Saturated, one primary, 100,000 keys", all, func(*workload) {}),
-		like("keys", "Ten times the keys", nil, func(w *workload) { w.variant, w.keys = true, 10*w.keys }),
-		like("rules", "Ten times the rules", nil, func(w *workload) { w.variant, w.rules = true, 10*w.rules }),
+		like("keys", "Ten times the keys", nil, func(w *workload) { w.variantOf, w.keys = baseline, 10*w.keys }),
+		like("rules", "Ten times the rules", nil, func(w *workload) { w.variantOf, w.rules = baseline, 10*w.rules }),
 		like("connections", "Ten times the connections", []string{empty}, func(w *workload) {
-			w.variant, w.connections = true, 10*w.connections
+			w.variantOf, w.connections = baseline, 10*w.connections
 		}),
-		like("table", "A table of a million rows", nil, func(w *workload) { w.variant, w.rows = true, 1_000_000 }),
+		like("table", "A table of a million rows", nil, func(w *workload) { w.variantOf, w.rows = baseline, 1_000_000 }),
 		like("three", "Three descriptors, 100,000 keys each", asShipped, func(w *workload) { w.descriptors = 3 }),
+		like("items", "Three of a list's 50 items", nil, func(w *workload) { w.variantOf, w.descriptors, w.items = "three", 3, 50 }),
+		like("long", "Three of a list's 5,000 items", nil, func(w *workload) { w.variantOf, w.descriptors, w.items = "items", 3, 5000 }),
 		like("hot", "One hot key, three replicas", asShipped, func(w *workload) {
 			w.mode, w.keys, w.amount, w.unit, w.replicas = counted, 1, hotAmount, "year", 3
 		}),
@@ -106,17 +109,25 @@ func workloadNames() []string {
 	return append(names, usageWorkload)
 }
 
-// stages groups the chosen workloads into those that take turns. It adds the baseline where one of them rests on it.
+func named(name string) workload { return workloads()[slices.Index(workloadNames(), name)] }
+
+// stages groups the chosen workloads into those that take turns. It adds those that they rest on.
 func stages(chosen []string) [][]workload {
-	all := workloads()
-	needsBaseline := slices.ContainsFunc(all, func(w workload) bool {
-		return slices.Contains(chosen, w.name) && (w.variant || w.mode == fixedRate && w.rate == 0)
-	})
+	all, wanted := workloads(), slices.Clone(chosen)
+	for _, w := range slices.Backward(all) {
+		switch {
+		case !slices.Contains(wanted, w.name):
+		case w.mode == fixedRate && w.rate == 0:
+			wanted = append(wanted, baseline)
+		default:
+			wanted = append(wanted, w.variantOf)
+		}
+	}
 	var stages [][]workload
 	for _, w := range all {
 		switch {
-		case !slices.Contains(chosen, w.name) && (w.name != baseline || !needsBaseline):
-		case w.variant:
+		case !slices.Contains(wanted, w.name):
+		case w.variantOf != "":
 			stages[len(stages)-1] = append(stages[len(stages)-1], w)
 		default:
 			stages = append(stages, []workload{w})
@@ -131,6 +142,9 @@ func descriptorKeys() []string { return []string{"user", "api_key", "client"} }
 // ruleFile gives the first users a rule each, and the rest a shared one. Without rows, it holds no key that the
 // reference lacks.
 func (w workload) ruleFile() string {
+	if w.items > 0 {
+		return w.listFile()
+	}
 	var file strings.Builder
 	fmt.Fprintf(&file, "domain: %s\ndescriptors:\n", domain)
 	limit := fmt.Sprintf("rate_limit: {requests_per_unit: %d, unit: %s}", w.amount, w.unit)
@@ -154,6 +168,10 @@ func (w workload) value(n int64) string {
 
 func (w workload) request(value string) loadgen.Request {
 	r := loadgen.Request{Domain: domain, Keys: w.keys}
+	if w.items > 0 {
+		r.Descriptors = []loadgen.Descriptor{w.attributes(value)}
+		return r
+	}
 	for _, key := range descriptorKeys()[:w.descriptors] {
 		r.Descriptors = append(r.Descriptors, loadgen.Descriptor{{Key: key, Value: value}})
 	}
