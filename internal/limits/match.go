@@ -84,7 +84,7 @@ func (k *keyRules) add(r *Rule) {
 		}
 		putFirst(k.exact, value, r) // Patterns too: Envoy Gateway sends "route/*" to mean the rule "route/*".
 		if strings.Contains(value, "*") {
-			k.patterns = append(k.patterns, pattern{parts(strings.Split(value, "*")).matches, r})
+			k.patterns = append(k.patterns, pattern{Wildcard(value).Matches, r})
 		}
 	}
 	for _, prefix := range r.CIDRs {
@@ -148,22 +148,18 @@ type Wildcard string
 
 // Matches reports whether the wildcard stands for all of value.
 func (w Wildcard) Matches(value string) bool {
-	if !strings.Contains(string(w), "*") {
-		return string(w) == value
+	start, pattern, starred := strings.Cut(string(w), "*")
+	if !starred {
+		return start == value
 	}
-	return parts(strings.Split(string(w), "*")).matches(value)
-}
-
-// parts are the text around a wildcard's stars, so there are at least two.
-type parts []string
-
-func (w parts) matches(value string) bool {
-	rest, ok := strings.CutPrefix(value, w[0])
-	for _, part := range w[1 : len(w)-1] {
-		if !ok {
-			break
+	rest, ok := strings.CutPrefix(value, start)
+	for ok {
+		part, after, more := strings.Cut(pattern, "*")
+		if !more {
+			return strings.HasSuffix(rest, part)
 		}
 		_, rest, ok = strings.Cut(rest, part)
+		pattern = after
 	}
-	return ok && strings.HasSuffix(rest, w[len(w)-1])
+	return false
 }
