@@ -10,13 +10,13 @@ import (
 )
 
 // report takes in one bucket's usage. Mostly the answer goes to the proxy's outbox, now or after the next round. For a
-// bucket that the ledger does not keep, it is returned.
-func (l *ledger) report(p *proxy, domain string, u usage, now time.Time) (direct []action) {
+// bucket that the book does not keep, it is returned.
+func (l *book) report(p *proxy, domain string, u usage, now time.Time) (direct []action) {
 	match := new(l.engine.MatchBucket(domain, u.entries, now))
 	if match.Unenforced {
 		l.degraded(concurrency)
 	}
-	seen, direct := l.book(p, match, u, now)
+	seen, direct := l.enter(p, match, u, now)
 	l.engine.Record(match, engine.Requests{Effect: engine.Admitted, Count: u.allowed - seen.shadowed}, seen.readings)
 	l.engine.Record(match, engine.Requests{Effect: engine.WouldDeny, Count: seen.shadowed, Cause: seen.shadow}, seen.readings)
 	l.engine.Record(match, engine.Requests{Effect: engine.Denied, Count: u.denied, Cause: seen.tightest}, seen.readings)
@@ -33,7 +33,7 @@ type booked struct {
 	shadow, tightest int    // the meters to blame for those, and for the denied
 }
 
-func (l *ledger) book(p *proxy, match *engine.Bucket, u usage, now time.Time) (seen booked, direct []action) {
+func (l *book) enter(p *proxy, match *engine.Bucket, u usage, now time.Time) (seen booked, direct []action) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.reported++
@@ -73,7 +73,7 @@ func (l *ledger) book(p *proxy, match *engine.Bucket, u usage, now time.Time) (s
 }
 
 // readings returns what each of a bucket's counters last said.
-func (l *ledger) readings(match *engine.Bucket) []engine.Reading {
+func (l *book) readings(match *engine.Bucket) []engine.Reading {
 	readings := make([]engine.Reading, len(match.Meters))
 	for i := range match.Meters {
 		switch m, p := &match.Meters[i], l.pools[match.Meters[i].Counter]; {
@@ -119,7 +119,7 @@ func memoryOf(id string, match *engine.Bucket) int {
 }
 
 // lacksRoom returns the bound that keeping a bucket would break, if any. b is nil if it is new.
-func (l *ledger) lacksRoom(p *proxy, b *bucket, match *engine.Bucket, u usage) (reason string) {
+func (l *book) lacksRoom(p *proxy, b *bucket, match *engine.Bucket, u usage) (reason string) {
 	switch {
 	case b == nil && u.excess:
 		return messageTooLarge
@@ -135,9 +135,9 @@ func (l *ledger) lacksRoom(p *proxy, b *bucket, match *engine.Bucket, u usage) (
 }
 
 // evenShare is the assignment of a bucket that there is no room to keep: the same part of each limit's rate as every
-// stream would get. Leaving it without one would let a client who fills the ledger switch limits off. Where other buckets
+// stream would get. Leaving it without one would let a client who fills the book switch limits off. Where other buckets
 // keep a pool of its counter, it is charged there and gets no more than they may.
-func (l *ledger) evenShare(match *engine.Bucket, u usage) (_ assignment, tightest int) {
+func (l *book) evenShare(match *engine.Bucket, u usage) (_ assignment, tightest int) {
 	streams := float64(len(l.proxies) * l.engine.Replicas())
 	for _, m := range match.Meters {
 		if p := l.pools[m.Counter]; p != nil && !m.Offline {
@@ -159,7 +159,7 @@ func (l *ledger) evenShare(match *engine.Bucket, u usage) (_ assignment, tightes
 }
 
 // claim gives a bucket a claim for each meter of its latest match, and keeps those that it had.
-func (l *ledger) claim(b *bucket, match *engine.Bucket, now time.Time) {
+func (l *book) claim(b *bucket, match *engine.Bucket, now time.Time) {
 	before := b.claims
 	l.memory += memoryOf(b.id, match) - b.memory
 	b.match, b.memory, b.claims = match, memoryOf(b.id, match), make([]*claim, len(match.Meters))

@@ -37,7 +37,7 @@ type note map[limits.CounterID]division.Summary
 type exchange struct {
 	board   board.Board
 	id      string
-	ledger  *ledger
+	book  *book
 	callers *Callers
 
 	posted, inUse              bool
@@ -45,9 +45,9 @@ type exchange struct {
 	posting, reading, decoding *trouble.Log
 }
 
-func newExchange(shared board.Board, l *ledger, callers *Callers, log *zap.Logger) *exchange {
+func newExchange(shared board.Board, l *book, callers *Callers, log *zap.Logger) *exchange {
 	return &exchange{
-		board: shared, id: rand.Text(), ledger: l, callers: callers,
+		board: shared, id: rand.Text(), book: l, callers: callers,
 		posting: trouble.NewLog(log,
 			"Cannot post what this replica's proxies want, so other replicas hand out their shares too", "Proxies' demand is posted again"),
 		reading: trouble.NewLog(log,
@@ -84,7 +84,7 @@ func sleepUntil(ctx context.Context, t time.Time) (awake bool) {
 }
 
 func (x *exchange) post(ctx context.Context, now time.Time) {
-	own := x.ledger.note(x.callers.rates(now))
+	own := x.book.note(x.callers.rates(now))
 	if len(own) == 0 {
 		x.withdraw(ctx)
 		return
@@ -133,11 +133,11 @@ func (x *exchange) read(ctx context.Context, now time.Time) {
 	}
 	x.decoding.Record(ctx, err)
 	x.inUse = len(peers) > 0
-	x.callers.watch(x.ledger.hear(peers, now))
+	x.callers.watch(x.book.hear(peers, now))
 }
 
 // note takes in the demand of this replica's callers, and returns all that the replica has to tell.
-func (l *ledger) note(callers map[limits.CounterID]float64) note {
+func (l *book) note(callers map[limits.CounterID]float64) note {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.callers = callers
@@ -152,7 +152,7 @@ func (l *ledger) note(callers map[limits.CounterID]float64) note {
 }
 
 // hear takes in the other replicas' notes, and returns the counters that any proxy draws on.
-func (l *ledger) hear(peers note, now time.Time) (counters []limits.CounterID) {
+func (l *book) hear(peers note, now time.Time) (counters []limits.CounterID) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.peers, l.peersAt = peers, now

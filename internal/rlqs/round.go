@@ -9,7 +9,7 @@ import (
 
 // round charges and divides the pools that are due, and returns when the next is: the zero time if there is no bucket.
 // It reads the clock again after the store has answered. Reports go on meanwhile.
-func (l *ledger) round(clock func() time.Time) (next time.Time) {
+func (l *book) round(clock func() time.Time) (next time.Time) {
 	now := clock()
 	pools, charges := l.dueAt(now)
 	readings := l.engine.Charge(charges, now)
@@ -41,7 +41,7 @@ func (l *ledger) round(clock func() time.Time) (next time.Time) {
 	return l.nextDue(now)
 }
 
-func (l *ledger) dueAt(now time.Time) (pools []*pool, charges []engine.Charge) {
+func (l *book) dueAt(now time.Time) (pools []*pool, charges []engine.Charge) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, p := range l.pools {
@@ -52,7 +52,7 @@ func (l *ledger) dueAt(now time.Time) (pools []*pool, charges []engine.Charge) {
 	return pools, charges
 }
 
-func (l *ledger) divide(p *pool, now time.Time) {
+func (l *book) divide(p *pool, now time.Time) {
 	others, heard := l.peers[p.meter.Counter]
 	part := 1.0
 	if p.failure != "" && !heard && p.created.After(l.peersAt) { // Any replica may have this counter too, unknown to the others.
@@ -65,7 +65,7 @@ func (l *ledger) divide(p *pool, now time.Time) {
 }
 
 // sweep forgets the buckets that are no longer reported.
-func (l *ledger) sweep(now time.Time) {
+func (l *book) sweep(now time.Time) {
 	if now.Sub(l.sweptAt) < roundEvery*3/4 {
 		return
 	}
@@ -79,7 +79,7 @@ func (l *ledger) sweep(now time.Time) {
 	}
 }
 
-func (l *ledger) nextDue(now time.Time) (next time.Time) {
+func (l *book) nextDue(now time.Time) (next time.Time) {
 	if len(l.pools) == 0 && l.buckets > 0 {
 		return now.Add(roundEvery)
 	}
@@ -92,7 +92,7 @@ func (l *ledger) nextDue(now time.Time) (next time.Time) {
 }
 
 // hasten makes every pool due.
-func (l *ledger) hasten() {
+func (l *book) hasten() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, p := range l.pools {

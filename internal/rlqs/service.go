@@ -34,7 +34,7 @@ type Options struct {
 // Service serves the streams of one replica. It is safe for concurrent use.
 type Service struct {
 	options  Options
-	ledger   *ledger
+	book   *book
 	exchange *exchange
 	sparse   *zap.Logger // writes each message once a minute
 
@@ -50,8 +50,8 @@ func NewService(options Options) *Service {
 	s.sparse = options.Logger.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
 		return zapcore.NewSamplerWithOptions(core, time.Minute, 1, 0)
 	}))
-	s.ledger = newLedger(options.Engine, s.degraded)
-	s.exchange = newExchange(options.Board, s.ledger, options.Callers, options.Logger)
+	s.book = newBook(options.Engine, s.degraded)
+	s.exchange = newExchange(options.Board, s.book, options.Callers, options.Logger)
 	return s
 }
 
@@ -85,17 +85,17 @@ func (s *Service) Run(ctx context.Context) {
 	defer endExchange()
 	tasks.Go(func() { s.exchange.run(exchanging) })
 	for {
-		next := s.ledger.round(time.Now)
+		next := s.book.round(time.Now)
 		ended := time.Now()
 		select {
 		case <-time.After(time.Until(cmp.Or(next, ended.Add(silentAfter)))):
-		case <-s.ledger.hurry:
+		case <-s.book.hurry:
 			time.Sleep(leastGap - time.Since(ended))
 		case <-s.stopping:
 			endExchange()
 			tasks.Wait()
-			s.ledger.hasten()
-			s.ledger.round(time.Now)
+			s.book.hasten()
+			s.book.round(time.Now)
 			s.exchange.withdraw(ctx)
 			return
 		case <-ctx.Done():

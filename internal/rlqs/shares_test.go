@@ -249,7 +249,7 @@ func TestIdleAndSilentBucketsAreLetGo(t *testing.T) {
 	assert.Equal(t, before, s.shared.commands)
 	for _, r := range s.replicas {
 		assert.Equal(t, Load{Streams: 1, Reported: r.Load().Reported}, r.Load())
-		assert.Zero(t, r.ledger.memory)
+		assert.Zero(t, r.book.memory)
 	}
 }
 

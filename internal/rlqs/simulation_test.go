@@ -20,7 +20,7 @@ import (
 	"envoy-rls/internal/store"
 )
 
-// simulation runs the production engine, ledger and exchange of several replicas on virtual time, with counters in
+// simulation runs the production engine, book and exchange of several replicas on virtual time, with counters in
 // memory. Its proxies are a model of Envoy's filter; test/quota holds real ones to the same figures.
 type simulation struct {
 	elapsed  time.Duration
@@ -83,7 +83,7 @@ func tenantLimit(limit string) string {
 func (s *simulation) add(rates ...float64) (added []*simProxy) {
 	for _, rate := range rates {
 		r := s.replicas[len(s.proxies)%len(s.replicas)]
-		p := &simProxy{rate: rate, entries: []limits.Entry{{Key: "tenant", Value: "acme"}}, replica: r, stream: r.ledger.open()}
+		p := &simProxy{rate: rate, entries: []limits.Entry{{Key: "tenant", Value: "acme"}}, replica: r, stream: r.book.open()}
 		s.proxies, added = append(s.proxies, p), append(added, p)
 	}
 	return added
@@ -109,8 +109,8 @@ func (s *simulation) runUntil(second float64) {
 					r.exchange.read(context.Background(), now)
 				}
 			}
-			if signalled(r.ledger.hurry) || !now.Before(r.due) {
-				r.due = r.ledger.round(s.now)
+			if signalled(r.book.hurry) || !now.Before(r.due) {
+				r.due = r.book.round(s.now)
 			}
 		}
 		for _, p := range s.proxies {
@@ -129,7 +129,7 @@ func signalled(c chan struct{}) bool {
 
 func (p *simProxy) step(now time.Time, second int) {
 	if signalled(p.stream.mail) {
-		p.obey(p.replica.ledger.collect(p.stream))
+		p.obey(p.replica.book.collect(p.stream))
 	}
 	var requests float64
 	requests, p.arriving = math.Modf(p.arriving + p.rate*step.Seconds())
@@ -174,7 +174,7 @@ func (p *simProxy) decide(requests float64, now time.Time) (admitted float64) {
 func (p *simProxy) report(now time.Time) {
 	u := usage{id: "bucket", entries: p.entries, elapsed: now.Sub(p.reportedAt).Truncate(time.Second), allowed: p.allowed, denied: p.denied}
 	p.allowed, p.denied, p.reportedAt = 0, 0, now
-	p.obey(p.replica.ledger.report(p.stream, "mesh", u, now))
+	p.obey(p.replica.book.report(p.stream, "mesh", u, now))
 	signal(p.stream.mail)
 }
 

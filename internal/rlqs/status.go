@@ -35,7 +35,7 @@ type Use struct {
 
 // Load is quick, however much there is.
 func (s *Service) Load() Load {
-	l := s.ledger
+	l := s.book
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return Load{Streams: len(l.proxies), Buckets: l.buckets, Counters: len(l.pools), Reported: l.reported}
@@ -43,7 +43,7 @@ func (s *Service) Load() Load {
 
 // Pools returns the counters as they were last divided, in no order.
 func (s *Service) Pools() (pools []Pool) {
-	l := s.ledger
+	l := s.book
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, p := range l.pools {

@@ -30,7 +30,7 @@ type stream struct {
 	proxy   *proxy
 	reports *reports
 	domain  string
-	direct  chan []action // answers for buckets that the ledger does not keep
+	direct  chan []action // answers for buckets that the book does not keep
 }
 
 // serve is the sending side of a stream.
@@ -38,12 +38,12 @@ func (s *Service) serve(_ any, server grpc.ServerStream) error {
 	if !s.options.HasRules() {
 		return errNoRules
 	}
-	p := s.ledger.open()
+	p := s.book.open()
 	if p == nil {
 		s.degraded(tooManyStreams)
 		return errStreams
 	}
-	defer s.ledger.close(p)
+	defer s.book.close(p)
 	ctx, cancel := context.WithCancel(server.Context())
 	defer cancel()
 	in := &stream{Service: s, proxy: p, direct: make(chan []action), reports: newReports(grpc.ServerTransportStreamFromContext(ctx).(transport))}
@@ -60,12 +60,12 @@ func (s *Service) serve(_ any, server grpc.ServerStream) error {
 		var err error
 		select {
 		case <-p.mail:
-			err = send(s.ledger.collect(p))
+			err = send(s.book.collect(p))
 		case actions := <-in.direct:
 			err = send(actions)
 		case err := <-ended:
 			if errors.Is(err, io.EOF) {
-				return send(s.ledger.collect(p))
+				return send(s.book.collect(p))
 			}
 			return err
 		case <-s.stopping:
@@ -149,5 +149,5 @@ func (s *stream) readField() (direct []action, err error) {
 		s.degraded(invalidText)
 	}
 	u.excess = s.reports.position() > MaxMessageBytes
-	return s.ledger.report(s.proxy, s.domain, u, time.Now()), nil
+	return s.book.report(s.proxy, s.domain, u, time.Now()), nil
 }

@@ -216,7 +216,7 @@ func TestAStreamPastTheBoundIsRefused(t *testing.T) {
 	known := s.open()
 	known.ask(used(1, "tenant", "acme"))
 	for range MaxStreams - 1 {
-		s.ledger.open()
+		s.book.open()
 	}
 	_, err := s.open().Recv()
 	assert.Equal(t, codes.ResourceExhausted, status.Code(err))
@@ -229,7 +229,7 @@ func TestAnOversizedReportStillServesKnownBuckets(t *testing.T) {
 	s := serve(t)
 	stream := s.open()
 	stream.ask(used(1, "tenant", "known"))
-	s.ledger.open()
+	s.book.open()
 
 	huge := used(1, "tenant", strings.Repeat("x", MaxMessageBytes))
 	require.NoError(t, stream.Send(&reportMessage{BucketQuotaUsages: []*bucketUsage{huge, used(1, "tenant", "new"), used(1, "tenant", "known")}}))
@@ -253,7 +253,7 @@ func TestPastABoundMemoryStaysFlatAndKnownBucketsKeepTheirShares(t *testing.T) {
 		tooMuchMemory:   {1, MaxBucketMemory / (2 * 50_000), 50_000},
 	} {
 		s := simulate(t, tenantLimit(tokenLimit), 1, engine.Options{})
-		l, heard := s.replicas[0].ledger, map[string]int{}
+		l, heard := s.replicas[0].book, map[string]int{}
 		l.degraded = func(reason string) { heard[reason]++ }
 		p := s.add(append([]float64{600}, make([]float64, c.streams-1)...)...)
 		s.runUntil(1)

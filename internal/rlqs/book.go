@@ -11,12 +11,12 @@ import (
 	"envoy-rls/internal/rlqs/division"
 )
 
-// ledger is one replica's record of its proxies, their buckets, and the pools that those draw on.
+// book is one replica's record of its proxies, their buckets, and the pools that those draw on.
 //
 // Two things change it. A report updates one bucket, and is answered from its pools as they were last divided, so its
 // work does not grow with the number of proxies. A round charges the counters that are due, divides them again, and
 // sends a new assignment to each bucket whose share has moved. Time is an argument, so a simulation can run it.
-type ledger struct {
+type book struct {
 	engine   *engine.Engine
 	degraded func(reason string)
 	hurry    chan struct{} // asks for a round ahead of its time
@@ -58,8 +58,8 @@ type bucket struct {
 	waiting  bool // a report is yet to be answered
 }
 
-func newLedger(e *engine.Engine, degraded func(string)) *ledger {
-	return &ledger{
+func newBook(e *engine.Engine, degraded func(string)) *book {
+	return &book{
 		engine: e, degraded: degraded, hurry: make(chan struct{}, 1),
 		proxies: map[*proxy]bool{}, pools: map[limits.CounterID]*pool{},
 	}
@@ -73,7 +73,7 @@ func signal(c chan struct{}) {
 }
 
 // open returns nil if there are too many streams.
-func (l *ledger) open() *proxy {
+func (l *book) open() *proxy {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(l.proxies) >= MaxStreams {
@@ -85,7 +85,7 @@ func (l *ledger) open() *proxy {
 }
 
 // close gives a proxy's shares back.
-func (l *ledger) close(p *proxy) {
+func (l *book) close(p *proxy) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, b := range p.buckets {
@@ -94,7 +94,7 @@ func (l *ledger) close(p *proxy) {
 	delete(l.proxies, p)
 }
 
-func (l *ledger) forget(b *bucket) {
+func (l *book) forget(b *bucket) {
 	for _, c := range b.claims {
 		c.bucket = nil
 	}
@@ -105,7 +105,7 @@ func (l *ledger) forget(b *bucket) {
 
 // assign works out a bucket's assignment, and puts it in the outbox if it answers a report or is news. It reports
 // whether it did.
-func (l *ledger) assign(b *bucket) (posted bool) {
+func (l *book) assign(b *bucket) (posted bool) {
 	if slices.ContainsFunc(b.claims, func(c *claim) bool { return c.pool != nil && c.pool.stale }) {
 		signal(l.hurry)
 		return false
@@ -127,7 +127,7 @@ func (l *ledger) assign(b *bucket) (posted bool) {
 }
 
 // collect empties a proxy's outbox, or as much of it as makes one response.
-func (l *ledger) collect(p *proxy) (actions []action) {
+func (l *book) collect(p *proxy) (actions []action) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	size := 0
