@@ -63,7 +63,7 @@ func newPort(t *testing.T, rules string, options Options) *port {
 	p.History = history.New(history.Options{Store: new(history.Memory), Replica: "a", HideValues: p.HideValues, Log: p.Log})
 	p.Tables = tables.New(tables.Options{Names: board.NewMemory(), Enforce: p.Engine.SetTables, Log: p.Log})
 	p.AfterReset = func(*engine.Verdict) {}
-	p.Quotas = rlqs.NewService(rlqs.Options{Engine: p.Engine, Logger: p.Log})
+	p.Quotas = rlqs.NewService(rlqs.Options{Engine: p.Engine, Logger: p.Log, Boards: func(string) board.Board { return board.NewMemory() }})
 	p.Redis = func() Redis { return Redis{State: NoRedis} }
 	p.RuleDump, p.Stats, p.PublicStats = saying("rules"), saying("all stats"), saying("public stats")
 	p.handler = NewHandler(p.Options)

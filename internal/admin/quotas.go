@@ -37,6 +37,7 @@ type Share struct {
 	Admitted float64            `json:"admitted"`
 	Callers  float64            `json:"callers"` // the demand of ShouldRateLimit calls
 	Greatest float64            `json:"greatest_share"`
+	Left     *float64           `json:"left,omitempty"` // of a long limit, whose shares are cut from that
 	Shadow   bool               `json:"shadow,omitempty"`
 	Failure  limits.FailureMode `json:"failure_mode,omitempty"` // that stands in for Redis
 }
@@ -63,6 +64,9 @@ func (s *server) describeShare(p *rlqs.Pool) Share {
 		Limit: p.Limit.Label(), Rate: p.Limit.Rate.String(), Uncapped: p.Limit.Uncapped,
 		Buckets: p.All.Buckets, Demand: p.All.Demand, Admitted: p.All.Admitted, Callers: p.Callers, Greatest: p.Level,
 		Shadow: p.Shadow, Failure: p.Failure,
+	}
+	if p.Long && !p.Limit.Uncapped {
+		share.Left = new(max(p.Left, 0))
 	}
 	if p.Limit.Shares(p.Counter, p.Domain, p.Entries) {
 		if pattern := desc.Pattern(p.Limit, bucket, s.HideValues); pattern != "" {

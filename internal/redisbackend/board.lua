@@ -42,8 +42,8 @@ end
 -- Every replica counts, and notes may be large. So a count is kept for a second, in the field without a name, as a note
 -- that expired when it was made. Whatever adds a note sweeps, and so discards it.
 local function count(least)
-  local kept = redis.pcall('hget', KEYS[1], '') -- A user who has no tables may lack HGET.
-  if type(kept) == 'string' and math.abs(now - struct.unpack('>d', kept)) < 1000 then
+  local kept = redis.call('hget', KEYS[1], '')
+  if kept and math.abs(now - struct.unpack('>d', kept)) < 1000 then
     return tonumber(string.sub(kept, 9))
   end
   local found = 0

@@ -2,6 +2,7 @@ package rlqs
 
 import (
 	"math"
+	"time"
 
 	"envoy-rls/internal/engine"
 	"envoy-rls/internal/limits"
@@ -14,6 +15,7 @@ type assignment struct {
 	rate   float64 // requests a second; infinite allows all, and 0 denies all
 	depth  float64 // the most tokens
 	lapsed bool    // it ends at once, and Envoy's own configuration decides
+	part   bool    // the tokens are a bucket's [part], so their number matters
 }
 
 var (
@@ -29,6 +31,29 @@ func tokens(share float64, supply division.Supply, cost float64) assignment {
 	}
 	depth := max(supply.Burst*share/supply.Rate, share)
 	return assignment{rate: share / cost, depth: math.Ceil(depth/cost) + 1}
+}
+
+// within returns the assignment that also admits no more than a part of so many requests, until the next report. Its token
+// bucket is filled at each report.
+func (a assignment) within(requests float64, interval time.Duration) assignment {
+	horizon := 1.2 * interval.Seconds() // The report may be late.
+	switch {
+	case requests < 1:
+		return denyAll
+	case requests >= a.depth+a.rate*horizon:
+		return a
+	}
+	depth := max(min(requests, a.depth, math.Floor(a.rate*interval.Seconds())), 1)
+	rate := min(a.rate-depth/interval.Seconds(), (requests-depth)/horizon)
+	return assignment{rate: max(rate, leastRate), depth: depth, lapsed: a.lapsed, part: true}
+}
+
+// most is the greatest rate that a proxy can keep up under the assignment.
+func (a assignment) most(interval time.Duration) float64 {
+	if a.part {
+		return a.rate + a.depth/interval.Seconds()
+	}
+	return a.rate
 }
 
 // withoutCounter is the assignment of a meter whose counter has no say: that of its failure mode, or of a limit of 0.
@@ -74,9 +99,25 @@ func combine(meters []engine.Meter, each func(meter int) assignment) (all assign
 	return all, tightest
 }
 
-// differs reports whether the rates are further apart than a fraction of the greater. Envoy drops the part of a token
+// binds reports whether no request may pass without room in a meter.
+func binds(meters []engine.Meter, meter int) bool {
+	if meters[meter].Role != store.Quota {
+		return meters[meter].Role == store.Enforced
+	}
+	for i := range meters {
+		if i != meter && meters[i].Role == store.Quota {
+			return false
+		}
+	}
+	return true
+}
+
+// differs reports whether a part has changed, or the rates are further apart than a fraction of the greater. Envoy drops the part of a token
 // that it has each time a rate changes, so a change of less than one request between reports counts only if it is large.
 func (a assignment) differs(other assignment, fraction float64) bool {
+	if a.lapsed != other.lapsed || a.part != other.part || a.part && a.depth != other.depth {
+		return true
+	}
 	low, high := min(a.rate, other.rate), max(a.rate, other.rate)
-	return a.lapsed != other.lapsed || low < high/2 || low < high*(1-fraction) && (high-low)*division.Interval.Seconds() >= 1
+	return low < high/2 || low < high*(1-fraction) && (high-low)*division.Interval.Seconds() >= 1
 }

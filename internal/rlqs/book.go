@@ -1,12 +1,17 @@
 package rlqs
 
 import (
+	"crypto/rand"
 	"math"
 	"slices"
 	"sync"
 	"time"
 
+	"go.uber.org/zap"
+
 	"envoy-rls/internal/engine"
+	"envoy-rls/internal/fleet/board"
+	"envoy-rls/internal/fleet/trouble"
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/rlqs/division"
 )
@@ -17,12 +22,16 @@ import (
 // work does not grow with the number of proxies. A round charges the counters that are due, divides them again, and
 // sends a new assignment to each bucket whose share has moved. Time is an argument, so a simulation can run it.
 type book struct {
+	id       string // under which this replica posts
 	engine   *engine.Engine
+	boards   func(name string) board.Board
+	holding  *trouble.Log
 	degraded func(reason string)
 	hurry    chan struct{} // asks for a round ahead of its time
 
 	mu       sync.Mutex
 	proxies  map[*proxy]bool
+	ended    map[*proxy]bool // whose streams have, and whose buckets are still kept
 	pools    map[limits.CounterID]*pool
 	buckets  int
 	memory   int // that the buckets are reckoned to take
@@ -38,6 +47,7 @@ type proxy struct {
 	buckets map[string]*bucket // by id
 	outbox  map[string]*bucket // those whose assignment is yet to be sent
 	mail    chan struct{}      // says that the outbox may have something
+	ended   bool
 }
 
 // bucket is one bucket of one proxy.
@@ -51,17 +61,45 @@ type bucket struct {
 
 	offered              float64 // requests a second, allowed or not
 	reportedAt, activeAt time.Time
+	interval             time.Duration // between its reports, and no less than Envoy's; 0 until one has covered some time
+	part                 part
 
 	sent     assignment
 	assigned bool // sent is set
 	tightest int  // the meter that set it
+	spent    bool // a limit denies all, on every proxy
 	waiting  bool // a report is yet to be answered
+	refill   bool // see [action]; it goes with what is in the outbox
 }
 
-func newBook(e *engine.Engine, degraded func(string)) *book {
+func (b *bucket) reportsEvery() time.Duration { return max(b.interval, division.Interval) }
+
+// life is how long its assignments last.
+func (b *bucket) life() time.Duration { return max(timeToLive, 3*b.interval) }
+
+// movesAt is when to stop counting the demand of a bucket whose stream has ended. Envoy keeps its share, and takes its next
+// report to another replica. Word must have got round by then, or that one would count it twice and refuse too much.
+func (b *bucket) movesAt() time.Time { return b.reportedAt.Add(b.reportsEvery() - roundEvery*3/2) }
+
+// lapsesAt is when to forget the bucket, unless a report comes.
+func (b *bucket) lapsesAt() time.Time {
+	switch {
+	case b.proxy.ended: // By then its part has been reported elsewhere, and charged.
+		return b.reportedAt.Add(b.reportsEvery() + roundEvery)
+	case b.interval == 0: // Nothing says yet how seldom it reports.
+		return b.reportedAt.Add(b.life() + roundEvery)
+	default:
+		return b.reportedAt.Add(silence(b.interval))
+	}
+}
+
+func newBook(e *engine.Engine, boards func(string) board.Board, degraded func(string), log *zap.Logger) *book {
 	return &book{
-		engine: e, degraded: degraded, hurry: make(chan struct{}, 1),
-		proxies: map[*proxy]bool{}, pools: map[limits.CounterID]*pool{},
+		id: rand.Text(), engine: e, boards: boards, degraded: degraded, hurry: make(chan struct{}, 1),
+		proxies: map[*proxy]bool{}, ended: map[*proxy]bool{}, pools: map[limits.CounterID]*pool{},
+		holding: trouble.NewLog(log,
+			"Cannot post what this replica's proxies hold of a small quota, so it hands out only its share of what is left",
+			"What proxies hold is posted again"),
 	}
 }
 
@@ -84,14 +122,14 @@ func (l *book) open() *proxy {
 	return p
 }
 
-// close gives a proxy's shares back.
+// close ends a proxy's stream. Its buckets stay until it would have reported again.
 func (l *book) close(p *proxy) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, b := range p.buckets {
-		l.forget(b)
-	}
 	delete(l.proxies, p)
+	if len(p.buckets) > 0 {
+		p.ended, l.ended[p] = true, true
+	}
 }
 
 func (l *book) forget(b *bucket) {
@@ -110,20 +148,38 @@ func (l *book) assign(b *bucket) (posted bool) {
 		signal(l.hurry)
 		return false
 	}
-	a, tightest := combine(b.match.Meters, func(i int) assignment { return b.claims[i].assignment() })
+	if b.part.awaited {
+		return false
+	}
+	a, tightest := b.assignment()
 	worthSending := 0.05
 	if b.waiting {
 		worthSending = 0.002
 	}
-	changed := !b.assigned || a.differs(b.sent, worthSending) || b.waiting && math.Abs(a.depth-b.sent.depth) > 1+a.depth/10
+	refill := b.part.refill && a.part
+	changed := !b.assigned || refill || a.differs(b.sent, worthSending) || b.waiting && math.Abs(a.depth-b.sent.depth) > 1+a.depth/10
 	if changed {
 		b.sent, b.assigned = a, true
 	}
 	posted = !b.deaf && (changed || b.waiting && !a.lapsed) // Each lapsed one would start Envoy's fallback afresh.
-	if b.tightest, b.waiting = tightest, false; posted {
-		b.proxy.outbox[b.id] = b
+	b.tightest, b.waiting, b.part.refill = tightest, false, false
+	if posted {
+		b.proxy.outbox[b.id], b.refill = b, b.refill || refill
 	}
 	return posted
+}
+
+// assignment returns what all of the bucket's limits allow, and the meter that allows the least.
+func (b *bucket) assignment() (a assignment, tightest int) {
+	a, tightest = combine(b.match.Meters, func(i int) assignment { return b.claims[i].assignment() })
+	b.spent = a == denyAll
+	if b.spent || !slices.ContainsFunc(b.claims, (*claim).inParts) {
+		return a, tightest
+	}
+	if less := a.within(b.part.size, b.reportsEvery()); less != a {
+		return less, b.part.meter
+	}
+	return a, tightest
 }
 
 // collect empties a proxy's outbox, or as much of it as makes one response.
@@ -132,11 +188,13 @@ func (l *book) collect(p *proxy) (actions []action) {
 	defer l.mu.Unlock()
 	size := 0
 	for id, b := range p.outbox {
-		if size += len(id); size > responseBytes {
+		size += len(id)
+		if size > responseBytes {
 			signal(p.mail)
 			break
 		}
-		actions = append(actions, action{id: id, assignment: b.sent})
+		actions = append(actions, action{id: id, assignment: b.sent, life: b.life(), refill: b.refill && b.sent.part})
+		b.refill = false
 		delete(p.outbox, id)
 	}
 	return actions

@@ -42,7 +42,7 @@ func (l *book) enter(p *proxy, match *engine.Bucket, u usage, now time.Time) (se
 	switch {
 	case !l.proxies[p], b == nil && !active && u.deaf:
 		return seen, nil
-	case b != nil && !active && now.Sub(b.activeAt) >= idleAfter:
+	case b != nil && !active && now.Sub(b.activeAt) >= idleAfter && (!b.spent || l.crowded(p)):
 		l.forget(b)
 		return seen, []action{{id: u.id, abandon: true}}
 	}
@@ -53,7 +53,7 @@ func (l *book) enter(p *proxy, match *engine.Bucket, u usage, now time.Time) (se
 		}
 		a, tightest := l.evenShare(match, u)
 		seen.tightest = tightest
-		return seen, []action{{id: u.id, assignment: a, abandon: !active}}
+		return seen, []action{{id: u.id, assignment: a, life: max(timeToLive, 3*min(u.elapsed, longestInterval)), abandon: !active}}
 	}
 	if b == nil {
 		b = &bucket{proxy: p, id: u.id, deaf: u.deaf, activeAt: now}
@@ -63,13 +63,44 @@ func (l *book) enter(p *proxy, match *engine.Bucket, u usage, now time.Time) (se
 	}
 	before := b.claims
 	l.claim(b, match, now)
+	moved := b.reportedAt.IsZero() && u.elapsed > 0
 	seen.shadowed, seen.shadow = b.use(u, before, now)
+	for _, c := range b.claims {
+		if moved && c.pool != nil { // It comes from another replica with its full demand, which the last division lacks.
+			c.pool.stale = true
+		}
+	}
 	if b.tightest < len(b.claims) {
 		seen.tightest = b.tightest
 	}
 	b.reportedAt, b.waiting = now, true
+	l.askForPart(b, before)
 	l.assign(b)
 	return seen, nil
+}
+
+// crowded reports whether idle buckets must go although they are spent. Otherwise those stay, since Envoy would let the
+// next request of an abandoned bucket pass.
+func (l *book) crowded(p *proxy) bool {
+	return len(p.buckets) > MaxBucketsPerStream/2 || len(l.pools) > MaxCounters/2 || l.memory > MaxBucketMemory/2
+}
+
+// askForPart brings the next round forward if a bucket's part may not last until its next report. before are its claims as
+// of the last report. A bucket that has had no part yet is not answered until then, lest its requests be denied meanwhile.
+func (l *book) askForPart(b *bucket, before []*claim) {
+	first := !slices.ContainsFunc(before, func(c *claim) bool { return c.pool != nil && c.pool.terms.Small() })
+	if !first && b.part.size >= b.offered*b.reportsEvery().Seconds() {
+		return
+	}
+	for c := range b.smallClaims() {
+		if c.left() < c.cost() && !c.pool.stale {
+			return
+		}
+	}
+	for c := range b.smallClaims() {
+		c.pool.due, b.part.awaited = time.Time{}, first
+		signal(l.hurry)
+	}
 }
 
 // readings returns what each of a bucket's counters last said.
@@ -93,29 +124,37 @@ func (l *book) readings(match *engine.Bucket) []engine.Reading {
 func (b *bucket) use(u usage, before []*claim, now time.Time) (shadowed uint64, shadow int) {
 	const shortest = 0.2 // seconds; a new bucket is reported at its first request, which says nothing of a rate
 	seconds := u.seconds(b.reportedAt, now)
+	covered := seconds
+	if b.interval == 0 { // The first reports of a bucket come sooner than the rest, and hold for as long.
+		covered = max(seconds, division.Interval.Seconds())
+	}
+	if seconds >= shortest {
+		b.offered = float64(u.allowed+u.denied) / seconds
+		// One early report does not shorten the wait for the next by much.
+		b.interval = max(time.Duration(min(seconds, longestInterval.Seconds())*float64(time.Second)), b.interval*3/4, division.Interval)
+	}
+	b.part.spend(u, b.offered)
 	for i, c := range b.claims {
 		m, passed := &b.match.Meters[i], float64(u.allowed)
 		if m.Shadow {
 			refused := c.wouldRefuse(passed, seconds)
-			if passed -= refused; uint64(refused) > shadowed {
+			passed -= refused
+			if uint64(refused) > shadowed {
 				shadowed, shadow = uint64(refused), i
 			}
 		}
 		// A new claim of a known bucket is for a limit that did not yet apply to these requests.
 		if c.pool != nil && (b.reportedAt.IsZero() || slices.Contains(before, c)) {
-			c.admitted = passed * m.Cost / max(seconds, division.Interval.Seconds())
-			c.pool.owe(passed * m.Cost)
+			c.admitted = passed * m.Cost / max(covered, shortest)
+			c.pool.owe(passed*m.Cost, b.reportsEvery())
 		}
-	}
-	if seconds >= shortest {
-		b.offered = float64(u.allowed+u.denied) / seconds
 	}
 	return shadowed, shadow
 }
 
 // memoryOf reckons what keeping a bucket takes. Its ID is held encoded and as entries.
 func memoryOf(id string, match *engine.Bucket) int {
-	return 400 + 2*len(id) + 32*len(match.Entries) + 120*len(match.Meters) + len(match.Domain)
+	return 480 + 2*len(id) + 32*len(match.Entries) + 120*len(match.Meters) + len(match.Domain)
 }
 
 // lacksRoom returns the bound that keeping a bucket would break, if any. b is nil if it is new.
@@ -141,7 +180,7 @@ func (l *book) evenShare(match *engine.Bucket, u usage) (_ assignment, tightest 
 	streams := float64(len(l.proxies) * l.engine.Replicas())
 	for _, m := range match.Meters {
 		if p := l.pools[m.Counter]; p != nil && !m.Offline {
-			p.owe(float64(u.allowed) * m.Cost)
+			p.owe(float64(u.allowed)*m.Cost, division.Interval)
 		}
 	}
 	return combine(match.Meters, func(i int) assignment {
@@ -182,6 +221,7 @@ func (l *book) claim(b *bucket, match *engine.Bucket, now time.Time) {
 			p.claims = append(p.claims, b.claims[i])
 		}
 		b.claims[i].meter, b.claims[i].terms = i, termsOf(m.Limit)
+		b.claims[i].binds = binds(match.Meters, i)
 	}
 	for _, c := range before {
 		if !slices.Contains(b.claims, c) {

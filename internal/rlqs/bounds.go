@@ -1,10 +1,6 @@
 package rlqs
 
-import (
-	"time"
-
-	"envoy-rls/internal/rlqs/division"
-)
+import "time"
 
 // The bounds on one replica, which docs/quota-service.md states.
 const (
@@ -39,10 +35,13 @@ var Reasons = []string{
 }
 
 const (
-	// timeToLive lets an assignment outlast a restart of every replica.
+	// timeToLive lets an assignment outlast a restart of every replica. It is longer for a client that reports seldom.
 	timeToLive = time.Minute
 	// idleAfter is how long a bucket may have no request before Envoy is told to abandon it.
 	idleAfter = time.Minute
-	// silentAfter is how long a bucket keeps its share without a report, as when its Envoy is frozen or cut off.
-	silentAfter = 2*division.Interval + 2*time.Second
+	// longestInterval is the most that is believed of the time between a client's reports.
+	longestInterval = 10 * time.Minute
 )
+
+// silence is how long a bucket keeps its share without a report, as when its Envoy is frozen or cut off.
+func silence(interval time.Duration) time.Duration { return 2*interval + 2*time.Second }

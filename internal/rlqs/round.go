@@ -1,6 +1,8 @@
 package rlqs
 
 import (
+	"context"
+	"maps"
 	"time"
 
 	"envoy-rls/internal/engine"
@@ -9,30 +11,55 @@ import (
 
 // round charges and divides the pools that are due, and returns when the next is: the zero time if there is no bucket.
 // It reads the clock again after the store has answered. Reports go on meanwhile.
-func (l *book) round(clock func() time.Time) (next time.Time) {
+func (l *book) round(ctx context.Context, clock func() time.Time) (next time.Time) {
 	now := clock()
 	pools, charges := l.dueAt(now)
 	readings := l.engine.Charge(charges, now)
 
 	now = clock()
+	divided, small := l.divideAll(pools, charges, readings, now)
+	l.handOut(ctx, small, now)
+	return l.assignAll(divided, now)
+}
+
+// divideAll takes in the readings. It returns the pools that it has divided anew, and those of them that are of small limits.
+func (l *book) divideAll(pools []*pool, charges []engine.Charge, readings []engine.Reading, now time.Time) (divided, small []*pool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.sweep(now)
-	var divided []*pool
 	for i, p := range pools {
 		p.read(readings[i], charges[i].Cost, l.engine.Replicas(), now)
-		if p.stale || now.Sub(p.dividedAt) >= roundEvery*3/4 {
+		if !p.due.IsZero() { // Otherwise a report has asked for another round meanwhile.
+			p.due = p.nextRound(now)
+		}
+		if p.terms.Small() {
+			small = append(small, p)
+		}
+		if p.stale || p.terms.Small() || now.Sub(p.dividedAt) >= roundEvery*3/4 {
 			l.divide(p, now)
 			divided = append(divided, p)
 		}
-		p.due = p.nextRound(now)
 	}
+	return divided, small
+}
+
+func (l *book) assignAll(pools []*pool, now time.Time) (next time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	mail := map[*proxy]bool{}
-	for _, p := range divided {
-		for _, c := range p.claims {
-			if l.assign(c.bucket) {
-				mail[c.bucket.proxy] = true
+	for _, p := range pools {
+		for c := range p.current() {
+			b := c.bucket
+			if b.part.awaited && p.due.IsZero() { // Another round follows at once.
+				continue
 			}
+			b.part.awaited = false
+			if l.assign(b) {
+				mail[b.proxy] = true
+			}
+		}
+		if len(p.claims) == 0 && len(p.unpaid) == 0 && (p.holding.posted == 0 || now.Sub(p.holding.postedAt) > holdingLife) {
+			delete(l.pools, p.meter.Counter)
 		}
 	}
 	for p := range mail {
@@ -46,8 +73,25 @@ func (l *book) dueAt(now time.Time) (pools []*pool, charges []engine.Charge) {
 	defer l.mu.Unlock()
 	for _, p := range l.pools {
 		if p.stale || !now.Before(p.due) {
-			pools, charges = append(pools, p), append(charges, engine.Charge{Bucket: p.bucket, Meter: new(p.meter), Cost: p.pay(now)})
+			pools = append(pools, p)
 		}
+	}
+	for _, p := range pools { // A part must fit all of its bucket's small limits at one time.
+		if !p.terms.Small() {
+			continue
+		}
+		for c := range p.current() {
+			for other := range c.bucket.smallClaims() {
+				if !other.pool.stale && now.Before(other.pool.due) {
+					other.pool.due = now
+					pools = append(pools, other.pool)
+				}
+			}
+		}
+	}
+	for _, p := range pools {
+		p.due = now
+		charges = append(charges, engine.Charge{Bucket: p.bucket, Meter: new(p.meter), Cost: p.pay(now)})
 	}
 	return pools, charges
 }
@@ -59,9 +103,6 @@ func (l *book) divide(p *pool, now time.Time) {
 		part /= float64(l.engine.Replicas())
 	}
 	p.divide(others.Add(division.Summary{Callers: l.callers[p.meter.Counter]}), part, now)
-	if len(p.claims) == 0 && len(p.unpaid) == 0 {
-		delete(l.pools, p.meter.Counter)
-	}
 }
 
 // sweep forgets the buckets that are no longer reported.
@@ -70,13 +111,16 @@ func (l *book) sweep(now time.Time) {
 		return
 	}
 	l.sweptAt = now
-	for p := range l.proxies {
-		for _, b := range p.buckets {
-			if now.Sub(b.reportedAt) > silentAfter {
-				l.forget(b)
+	for _, proxies := range []map[*proxy]bool{l.proxies, l.ended} {
+		for p := range proxies {
+			for _, b := range p.buckets {
+				if now.After(b.lapsesAt()) {
+					l.forget(b)
+				}
 			}
 		}
 	}
+	maps.DeleteFunc(l.ended, func(p *proxy, _ bool) bool { return len(p.buckets) == 0 })
 }
 
 func (l *book) nextDue(now time.Time) (next time.Time) {
@@ -84,6 +128,9 @@ func (l *book) nextDue(now time.Time) (next time.Time) {
 		return now.Add(roundEvery)
 	}
 	for _, p := range l.pools {
+		if p.due.Before(now) {
+			return now
+		}
 		if next.IsZero() || p.due.Before(next) {
 			next = p.due
 		}

@@ -22,9 +22,10 @@ import (
 
 // Options are the parts of a [Service]. All are required.
 type Options struct {
-	Engine   *engine.Engine
-	Callers  *Callers    // one of the engine's observers
-	Board    board.Board // on which replicas tell each other what their proxies want
+	Engine  *engine.Engine
+	Callers *Callers // one of the engine's observers
+	// Boards returns the board of a name. On those, replicas tell each other what their proxies want and hold.
+	Boards   func(name string) board.Board
 	HasRules func() bool // false until the first rules are in force
 	// Degraded hears, with one of [Reasons], of each stream, message or bucket that is past a bound or cannot be served.
 	Degraded func(reason string)
@@ -34,7 +35,7 @@ type Options struct {
 // Service serves the streams of one replica. It is safe for concurrent use.
 type Service struct {
 	options  Options
-	book   *book
+	book     *book
 	exchange *exchange
 	sparse   *zap.Logger // writes each message once a minute
 
@@ -50,8 +51,8 @@ func NewService(options Options) *Service {
 	s.sparse = options.Logger.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
 		return zapcore.NewSamplerWithOptions(core, time.Minute, 1, 0)
 	}))
-	s.book = newBook(options.Engine, s.degraded)
-	s.exchange = newExchange(options.Board, s.book, options.Callers, options.Logger)
+	s.book = newBook(options.Engine, options.Boards, s.degraded, options.Logger)
+	s.exchange = newExchange(options.Boards, s.book, options.Callers, options.Logger)
 	return s
 }
 
@@ -85,23 +86,28 @@ func (s *Service) Run(ctx context.Context) {
 	defer endExchange()
 	tasks.Go(func() { s.exchange.run(exchanging) })
 	for {
-		next := s.book.round(time.Now)
+		next := s.book.round(ctx, time.Now)
 		ended := time.Now()
 		select {
-		case <-time.After(time.Until(cmp.Or(next, ended.Add(silentAfter)))):
+		case <-time.After(time.Until(cmp.Or(next, ended.Add(idleAfter)))):
 		case <-s.book.hurry:
 			time.Sleep(leastGap - time.Since(ended))
 		case <-s.stopping:
 			endExchange()
 			tasks.Wait()
-			s.book.hasten()
-			s.book.round(time.Now)
-			s.exchange.withdraw(ctx)
+			s.finish(ctx, time.Now)
 			return
 		case <-ctx.Done():
 			return
 		}
 	}
+}
+
+// finish charges what was reported, and tells the other replicas which proxies are coming.
+func (s *Service) finish(ctx context.Context, clock func() time.Time) {
+	s.book.hasten()
+	s.book.round(ctx, clock)
+	s.exchange.leave(ctx, clock())
 }
 
 // Stop ends every stream and refuses new ones. Envoy keeps its assignments, and opens another stream at its next report.

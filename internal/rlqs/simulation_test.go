@@ -2,6 +2,7 @@ package rlqs
 
 import (
 	"context"
+	"encoding/binary"
 	"maps"
 	"math"
 	"slices"
@@ -28,6 +29,8 @@ type simulation struct {
 	replicas []*simReplica
 	proxies  []*simProxy
 	observed map[engine.Effect]uint64 // requests, for each limit
+
+	newReplica func() *simReplica
 }
 
 const step = 50 * time.Millisecond
@@ -42,15 +45,20 @@ type simReplica struct {
 
 // simProxy is an Envoy with one bucket.
 type simProxy struct {
-	rate    float64 // at which requests come
-	calls   bool    // it calls ShouldRateLimit instead
+	rate    float64       // at which requests come
+	calls   bool          // it calls ShouldRateLimit instead
+	every   time.Duration // between its reports
 	entries []limits.Entry
 	replica *simReplica
-	stream  *proxy
+	stream  *proxy // nil once its replica has gone
+	standby func() *simReplica
 
-	arriving        float64 // the part of a request that has come
+	arriving        float64 // the requests that come in the next step, beyond those of the rate
 	hasBucket       bool
+	answered        bool    // since it made the bucket
+	unasked         float64 // requests that it has let through with no answer yet
 	assignment      assignment
+	expiresAt       time.Time
 	tokens          float64
 	allowed, denied uint64
 	reportedAt      time.Time
@@ -60,18 +68,38 @@ type simProxy struct {
 
 func simulate(t *testing.T, rules string, replicas int, options engine.Options) *simulation {
 	s := &simulation{observed: map[engine.Effect]uint64{}}
-	s.shared = &sharedState{counters: membackend.New(1000, nil), notes: map[string]board.Note{}}
-	for i := range replicas {
+	s.shared = &sharedState{counters: membackend.New(1000, nil), notes: map[string]map[string]simNote{}, now: s.now}
+	parsed, started := configtest.Rules(t, "rules.yaml", rules), 0
+	s.newReplica = func() *simReplica {
 		callers := new(Callers)
 		options.Store, options.Fallback, options.Replicas = s.shared, membackend.New(1000, nil), func() int { return replicas }
 		options.Observers = []engine.Observer{callers, s}
 		core := engine.New(options)
-		core.SetRules(configtest.Rules(t, "rules.yaml", rules))
-		service := NewService(Options{Engine: core, Callers: callers, Board: s.shared, Degraded: func(string) {}, Logger: zap.NewNop()})
-		service.exchange.id = strconv.Itoa(i)
-		s.replicas = append(s.replicas, &simReplica{Service: service})
+		core.SetRules(parsed)
+		service := NewService(Options{Engine: core, Callers: callers, Boards: s.shared.board, Degraded: func(string) {}, Logger: zap.NewNop()})
+		service.book.id = strconv.Itoa(started)
+		started++
+		return &simReplica{Service: service}
+	}
+	for range replicas {
+		s.replicas = append(s.replicas, s.newReplica())
 	}
 	return s
+}
+
+// replace puts a new replica in the place of one that stops, or crashes. Its proxies go to the next with their next report.
+func (s *simulation) replace(replica int, crash bool) {
+	gone := s.replicas[replica]
+	for _, p := range s.proxies {
+		if p.replica == gone && p.stream != nil {
+			gone.book.close(p.stream)
+			p.stream, p.standby = nil, func() *simReplica { return s.replicas[(replica+1)%len(s.replicas)] }
+		}
+	}
+	if !crash {
+		gone.finish(context.Background(), s.now)
+	}
+	s.replicas[replica] = s.newReplica()
 }
 
 // tenantLimit is a rule file with one limit for each tenant.
@@ -83,7 +111,7 @@ func tenantLimit(limit string) string {
 func (s *simulation) add(rates ...float64) (added []*simProxy) {
 	for _, rate := range rates {
 		r := s.replicas[len(s.proxies)%len(s.replicas)]
-		p := &simProxy{rate: rate, entries: []limits.Entry{{Key: "tenant", Value: "acme"}}, replica: r, stream: r.book.open()}
+		p := &simProxy{rate: rate, every: division.Interval, entries: []limits.Entry{{Key: "tenant", Value: "acme"}}, replica: r, stream: r.book.open()}
 		s.proxies, added = append(s.proxies, p), append(added, p)
 	}
 	return added
@@ -104,13 +132,17 @@ func (s *simulation) runUntil(second float64) {
 			switch s.elapsed % roundEvery {
 			case postAt:
 				r.exchange.post(context.Background(), now)
+			case addAt:
+				if r.exchange.adding {
+					r.exchange.addUp(context.Background())
+				}
 			case readAt:
 				if r.exchange.wantsToRead(now) {
 					r.exchange.read(context.Background(), now)
 				}
 			}
 			if signalled(r.book.hurry) || !now.Before(r.due) {
-				r.due = r.book.round(s.now)
+				r.due = r.book.round(context.Background(), s.now)
 			}
 		}
 		for _, p := range s.proxies {
@@ -128,8 +160,11 @@ func signalled(c chan struct{}) bool {
 }
 
 func (p *simProxy) step(now time.Time, second int) {
-	if signalled(p.stream.mail) {
-		p.obey(p.replica.book.collect(p.stream))
+	if p.stream != nil && signalled(p.stream.mail) {
+		p.obey(p.replica.book.collect(p.stream), now)
+	}
+	if p.answered && !p.assignment.lapsed && now.After(p.expiresAt) {
+		p.assignment = allowAll
 	}
 	var requests float64
 	requests, p.arriving = math.Modf(p.arriving + p.rate*step.Seconds())
@@ -139,6 +174,9 @@ func (p *simProxy) step(now time.Time, second int) {
 	}
 	p.offered[second] += requests
 	p.admitted[second] += admitted
+	if !p.answered {
+		p.unasked += admitted
+	}
 	if p.calls {
 		return
 	}
@@ -147,7 +185,7 @@ func (p *simProxy) step(now time.Time, second int) {
 	case !p.hasBucket && requests > 0:
 		p.hasBucket, p.assignment, p.reportedAt = true, allowAll, now
 		p.report(now)
-	case p.hasBucket && now.Sub(p.reportedAt) >= division.Interval:
+	case p.hasBucket && now.Sub(p.reportedAt) >= p.every:
 		p.report(now)
 	}
 }
@@ -174,13 +212,21 @@ func (p *simProxy) decide(requests float64, now time.Time) (admitted float64) {
 func (p *simProxy) report(now time.Time) {
 	u := usage{id: "bucket", entries: p.entries, elapsed: now.Sub(p.reportedAt).Truncate(time.Second), allowed: p.allowed, denied: p.denied}
 	p.allowed, p.denied, p.reportedAt = 0, 0, now
-	p.obey(p.replica.book.report(p.stream, "mesh", u, now))
+	if p.stream == nil {
+		p.replica = p.standby()
+		p.stream = p.replica.book.open()
+	}
+	p.obey(p.replica.book.report(p.stream, "mesh", u, now), now)
 	signal(p.stream.mail)
 }
 
 // obey keeps the token bucket as full as it was, in whole tokens. One that follows a blanket rule starts full.
-func (p *simProxy) obey(actions []action) {
+func (p *simProxy) obey(actions []action, now time.Time) {
 	for _, a := range actions {
+		p.answered, p.expiresAt = !a.abandon, now.Add(a.life)
+		if a.refill {
+			p.assignment = denyAll
+		}
 		switch was := p.assignment; {
 		case a.abandon:
 			p.hasBucket = false
@@ -213,40 +259,84 @@ func refused(from, to int, proxies ...*simProxy) float64 {
 	return offered - admitted
 }
 
-// sharedState is the counters and the board, which fail together. Notes are read in order, so that a run can be repeated.
+// sharedState is the counters and the boards, which fail together.
 type sharedState struct {
-	board.Board
 	counters *membackend.Backend
-	notes    map[string]board.Note
+	notes    map[string]map[string]simNote // by board and name
+	now      func() time.Time
 	err      error
 	commands int
+	bytes    int // of the notes that were posted and read
 }
 
 func (s *sharedState) Do(r store.Request, results []store.Result) {
-	if s.commands += len(r.Ops); s.err != nil {
+	s.commands += len(r.Ops)
+	if s.err != nil {
 		store.Fail(results, s.err)
 		return
 	}
 	s.counters.Do(r, results)
 }
 
-func (s *sharedState) Post(_ context.Context, n board.Note) error {
-	if s.commands++; s.err == nil {
-		s.notes[n.Name] = n
-	}
-	return s.err
+type simNote struct {
+	body  []byte
+	until time.Time
 }
 
-func (s *sharedState) Remove(_ context.Context, name string) error {
-	s.commands++
-	delete(s.notes, name)
-	return s.err
+// simBoard is a board on the simulation's time. Notes are read in order, so that a run can be repeated.
+type simBoard struct {
+	board.Board // nil: the service does not count notes
+	shared      *sharedState
+	notes       map[string]simNote
 }
 
-func (s *sharedState) Read(context.Context) (notes []board.Note, _ error) {
-	s.commands++
-	for _, name := range slices.Sorted(maps.Keys(s.notes)) {
-		notes = append(notes, s.notes[name])
+func (s *sharedState) board(name string) board.Board {
+	if s.notes[name] == nil {
+		s.notes[name] = map[string]simNote{}
 	}
-	return notes, s.err
+	return simBoard{shared: s, notes: s.notes[name]}
+}
+
+func (b simBoard) Post(_ context.Context, n board.Note) error {
+	b.shared.commands++
+	b.shared.bytes += len(n.Body)
+	if b.shared.err == nil {
+		b.notes[n.Name] = simNote{n.Body, b.shared.now().Add(n.TTL)}
+	}
+	return b.shared.err
+}
+
+func (b simBoard) Remove(_ context.Context, name string) error {
+	b.shared.commands++
+	if b.shared.err == nil {
+		delete(b.notes, name)
+	}
+	return b.shared.err
+}
+
+func (b simBoard) current() (notes []board.Note) {
+	for _, name := range slices.Sorted(maps.Keys(b.notes)) {
+		if n := b.notes[name]; n.until.After(b.shared.now()) {
+			notes = append(notes, board.Note{Name: name, Body: n.body})
+		}
+	}
+	return notes
+}
+
+func (b simBoard) Read(context.Context) ([]board.Note, error) {
+	b.shared.commands++
+	notes := b.current()
+	for _, n := range notes {
+		b.shared.bytes += len(n.Body)
+	}
+	return notes, b.shared.err
+}
+
+func (b simBoard) Sum(ctx context.Context, name string, number uint64, ttl time.Duration) (others uint64, err error) {
+	for _, n := range b.current() {
+		if n.Name != name {
+			others += binary.BigEndian.Uint64(n.Body)
+		}
+	}
+	return others, b.Post(ctx, board.Note{Name: name, Body: binary.BigEndian.AppendUint64(nil, number), TTL: ttl})
 }

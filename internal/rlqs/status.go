@@ -23,6 +23,8 @@ type Pool struct {
 	Assigned float64 // to this replica's proxies together
 	Callers  float64 // what calls of ShouldRateLimit want, on all replicas
 	Level    float64 // the most that one bucket of one proxy is assigned; 0 if the limit is spent
+	Long     bool    // it is divided by what is Left, so its Level says little
+	Left     float64 // its counter's balance
 	Shadow   bool
 	Failure  limits.FailureMode // that stands in for the store, if one does
 }
@@ -58,6 +60,7 @@ func (p *pool) status() Pool {
 	s := Pool{
 		Counter: p.meter.Counter, Limit: p.meter.Limit, Domain: p.bucket.Domain, Entries: p.bucket.Entries,
 		All: Use{Admitted: p.all.Admitted}, Callers: p.all.Callers, Level: p.division.Level, Shadow: p.meter.Shadow, Failure: p.failure,
+		Long: !p.terms.Paced(), Left: p.balance.Left,
 	}
 	for _, g := range p.all.Groups {
 		s.All.Buckets, s.All.Demand = s.All.Buckets+g.Proxies, s.All.Demand+g.Demand
@@ -67,8 +70,8 @@ func (p *pool) status() Pool {
 			continue
 		}
 		s.Own = Use{Buckets: s.Own.Buckets + 1, Demand: s.Own.Demand + c.demand(), Admitted: s.Own.Admitted + c.admitted}
-		if rate := c.bucket.sent.rate; !math.IsInf(rate, 1) {
-			s.Assigned += rate * c.bucket.match.Meters[c.meter].Cost
+		if rate := c.bucket.sent.most(c.bucket.reportsEvery()); !math.IsInf(rate, 1) {
+			s.Assigned += rate * c.cost()
 		}
 	}
 	return s

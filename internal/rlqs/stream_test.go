@@ -59,7 +59,8 @@ func serve(t *testing.T) *served {
 	core := engine.New(engine.Options{Store: membackend.New(membackend.DefaultSize, nil)})
 	core.SetRules(configtest.Rules(t, "rules.yaml", twoKeys))
 	s.Service = NewService(Options{
-		Engine: core, Callers: new(Callers), Board: board.NewMemory(), HasRules: func() bool { return true }, Logger: zap.NewNop(),
+		Engine: core, Callers: new(Callers), HasRules: func() bool { return true }, Logger: zap.NewNop(),
+		Boards: func(string) board.Board { return board.NewMemory() },
 		Degraded: func(reason string) {
 			s.mu.Lock()
 			defer s.mu.Unlock()
@@ -159,6 +160,23 @@ func TestAssignmentsOnTheWire(t *testing.T) {
 	require.NoError(t, stream.CloseSend())
 	_, err := stream.Recv()
 	assert.ErrorIs(t, err, io.EOF)
+}
+
+func TestAPartOnTheWireStartsFullAndDoesNotRefill(t *testing.T) {
+	t.Parallel()
+	stream, u := serve(t).open(), used(200, "app", "b", "zone", "a")
+	u.TimeElapsed.Seconds = 30
+	require.NoError(t, stream.Send(&reportMessage{Domain: "mesh", BucketQuotaUsages: []*bucketUsage{u}}))
+	response, err := stream.Recv()
+	require.NoError(t, err)
+	require.NoError(t, response.ValidateAll())
+	require.Len(t, response.GetBucketAction(), 2)
+
+	first, second := response.GetBucketAction()[0].GetQuotaAssignmentAction(), response.GetBucketAction()[1].GetQuotaAssignmentAction()
+	assert.Equal(t, typev3.RateLimitStrategy_DENY_ALL, first.GetRateLimitStrategy().GetBlanketRule())
+	assert.EqualValues(t, 400+400*7/8, second.GetRateLimitStrategy().GetTokenBucket().GetMaxTokens(), "two reports' worth, and most of the rest")
+	assert.InDelta(t, 0.001, rateOf(response.GetBucketAction()[1]), 1e-9)
+	assert.Equal(t, 90*time.Second, second.GetAssignmentTimeToLive().AsDuration(), "it outlasts three reports")
 }
 
 func TestABucketThatIsNotUTF8IsChargedAndNeverNamed(t *testing.T) {

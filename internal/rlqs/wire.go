@@ -8,6 +8,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/VictoriaMetrics/easyproto"
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"envoy-rls/internal/limits"
@@ -85,23 +86,19 @@ type field struct {
 	bytes  []byte
 }
 
-func eachField(message []byte, take func(field) error) error {
+func eachField(message []byte, take func(field) error) (err error) {
+	var next easyproto.FieldContext
 	for len(message) > 0 {
-		number, kind, size := protowire.ConsumeField(message)
-		if size < 0 {
+		message, err = next.NextField(message)
+		f := field{number: protowire.Number(next.FieldNum)}
+		if err != nil || !f.number.IsValid() {
 			return errMalformed
 		}
-		_, _, tagSize := protowire.ConsumeTag(message)
-		f := field{number: number}
-		if value := message[tagSize:size]; kind == protowire.VarintType {
-			f.varint, _ = protowire.ConsumeVarint(value)
-		} else if kind == protowire.BytesType {
-			f.bytes, _ = protowire.ConsumeBytes(value)
-		}
+		f.varint, _ = next.Uint64()
+		f.bytes, _ = next.Bytes()
 		if err := take(f); err != nil {
 			return err
 		}
-		message = message[size:]
 	}
 	return nil
 }
@@ -157,7 +154,8 @@ func decodeEntry(f field, values map[string]string) error {
 		}
 		return nil
 	})
-	if values[key] = value; len(values) > MaxBucketEntries {
+	values[key] = value
+	if len(values) > MaxBucketEntries {
 		return errEntries
 	}
 	return err
@@ -167,6 +165,8 @@ func decodeEntry(f field, values map[string]string) error {
 type action struct {
 	id string
 	assignment
+	life    time.Duration
+	refill  bool // the token bucket starts full, whatever the last one held
 	abandon bool
 }
 
@@ -177,20 +177,28 @@ const responseBytes = 2 * MaxBucketBytes
 // takes only whole tokens, so one long interval serves for rates from 0.001 to four million a second.
 const fillSeconds = 1000
 
+// leastRate is as near as a token bucket comes to not refilling.
+const leastRate = 1.0 / fillSeconds
+
 func encodeResponse(actions []action) (response []byte) {
+	add := func(id string, kind protowire.Number, content []byte) {
+		response = nested(response, responseAction, nested(nested(nil, actionID, id), kind, content))
+	}
 	for _, a := range actions {
-		body := nested(nil, actionID, a.id)
 		if a.abandon {
-			body = nested(body, actionAbandon, "")
-		} else {
-			body = nested(body, actionAssignment, a.encode())
+			add(a.id, actionAbandon, nil)
+			continue
 		}
-		response = nested(response, responseAction, body)
+		// A token bucket that follows a blanket rule starts full. Envoy's workers see only the outcome of a whole response.
+		if a.refill {
+			add(a.id, actionAssignment, denyAll.encode(a.life))
+		}
+		add(a.id, actionAssignment, a.encode(a.life))
 	}
 	return response
 }
 
-func (a assignment) encode() []byte {
+func (a assignment) encode(lasts time.Duration) []byte {
 	var strategy, life []byte
 	switch perFill := math.Round(a.rate * fillSeconds); {
 	case a.rate == 0:
@@ -203,7 +211,7 @@ func (a assignment) encode() []byte {
 		strategy = nested(nil, strategyTokens, nested(bucket, tokensInterval, number(nil, durationSeconds, fillSeconds)))
 	}
 	if !a.lapsed {
-		life = number(nil, durationSeconds, uint64(timeToLive/time.Second))
+		life = number(nil, durationSeconds, uint64(lasts/time.Second))
 	}
 	return nested(nested(nil, assignmentLife, life), assignmentStrategy, strategy)
 }

@@ -4,6 +4,7 @@ import (
 	"go.uber.org/zap"
 
 	"envoy-rls/internal/engine"
+	"envoy-rls/internal/fleet/board"
 	"envoy-rls/internal/rlqs"
 	"envoy-rls/internal/telemetry"
 )
@@ -14,7 +15,8 @@ func newQuotaService(
 ) *rlqs.Service {
 	metrics := monitor.Quotas()
 	service := rlqs.NewService(rlqs.Options{
-		Engine: core, Callers: callers, Board: newBoard(redis, "quotas"), HasRules: rules.loaded.Load, Degraded: metrics.Degraded, Logger: log,
+		Engine: core, Callers: callers, HasRules: rules.loaded.Load, Degraded: metrics.Degraded, Logger: log,
+		Boards: func(name string) board.Board { return newBoard(redis, name) },
 	})
 	metrics.Watch(service)
 	return service

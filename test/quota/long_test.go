@@ -54,6 +54,9 @@ func TestSharesFollowTheLoad(t *testing.T) {
 	assert.Zero(t, steady.between(0, 120).refused, "steady traffic below the limit")
 }
 
+// midday is a time zone whose day ends twelve hours from now, more or less.
+func midday() string { return fmt.Sprintf("Etc/GMT%+d", time.Now().UTC().Hour()-12) }
+
 const callingEnvoy = `
 static_resources:
   listeners:
@@ -107,17 +110,15 @@ func TestAFourthEnvoyCallsShouldRateLimit(t *testing.T) {
 	}
 }
 
-func TestADailyQuotaEndsNearItsAmount(t *testing.T) {
+func TestADailyQuotaEndsAtItsAmount(t *testing.T) {
 	const amount, traffic = 10_000, 820
-	// The day starts twelve hours from now, more or less.
-	zone := fmt.Sprintf("Etc/GMT%+d", time.Now().UTC().Hour()-12)
-	m := startMesh(t, fmt.Sprintf("  - {key: tenant, rate_limit: {requests_per_unit: %d, unit: day, time_zone: %s}}\n", amount, zone), nil)
+	m := startMesh(t, fmt.Sprintf("  - {key: tenant, rate_limit: {requests_per_unit: %d, unit: day, time_zone: %s}}\n", amount, midday()), nil)
 	all := m.offer("acme", 600, 200, 20)
 	m.runUntil(50)
 	admitted := all.between(0, 50).admitted
 	t.Logf("%d admitted of %d, at %d a second", admitted, amount, traffic)
 	assert.GreaterOrEqual(t, admitted, amount)
-	assert.LessOrEqual(t, admitted, amount+interval*traffic)
+	assert.LessOrEqual(t, admitted, amount+len(m.Envoys))
 	assert.Zero(t, all.between(45, 50).admitted)
 }
 
@@ -161,9 +162,7 @@ func TestARollingRestartRefusesNothingExtra(t *testing.T) {
 	}
 	m.runUntil(60)
 	t.Logf("15 to 60 s: %.1f%% of the limit", 100*busy.rate(15, 60)/limit)
-	assert.GreaterOrEqual(t, 100*busy.rate(15, 60)/limit, 97.0)
-	// A stopped replica's shares are handed out again while its Envoys still use them, until their next report.
-	assert.LessOrEqual(t, busy.between(15, 60).admitted, (45+len(m.Replicas)*interval)*limit)
+	assert.InDelta(t, 101, 100*busy.rate(15, 60)/limit, 4)
 	assertAtTheLimit(t, "after both", busy, 45, 60)
 	assert.Zero(t, steady.between(0, 60).refused+busy[2:].between(0, 60).refused)
 }

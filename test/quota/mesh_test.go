@@ -12,15 +12,16 @@ import (
 	"envoy-rls/internal/testenv"
 )
 
-// mesh is three Envoys on the shipped configuration. The first and third prefer the first replica, and the second the other.
+// mesh is Envoys on the shipped configuration, which prefer each of two replicas in turn.
 type mesh struct {
 	*testenv.Stack
 	t        *testing.T
 	upstream string
+	config   string // of each Envoy
 	began    time.Time // the first flow
 }
 
-// startMesh takes the descriptors of the domain mesh. edit, if not nil, changes Envoy's configuration.
+// startMesh starts three Envoys. It takes the descriptors of the domain mesh. edit, if not nil, changes Envoy's configuration.
 func startMesh(t *testing.T, descriptors string, edit func(string) string, args ...string) *mesh {
 	rules := testenv.TempFile(t, "rules.yaml", "domain: mesh\nfailure_mode: local\ndescriptors:\n"+descriptors)
 	m := &mesh{t: t, Stack: testenv.StartStack(t, testenv.StackOptions{Rules: rules, Replicas: 2, Args: args}), upstream: testenv.StartUpstream(t, nil)}
@@ -31,12 +32,18 @@ func startMesh(t *testing.T, descriptors string, edit func(string) string, args 
 	if edit != nil {
 		config = edit(config)
 	}
-	for i := range 3 {
-		m.Envoys = append(m.Envoys, testenv.StartEnvoy(t, config, testenv.Hosts{
+	m.config = config
+	m.grow(3)
+	return m
+}
+
+// grow starts Envoys until there are so many.
+func (m *mesh) grow(envoys int) {
+	for i := len(m.Envoys); i < envoys; i++ {
+		m.Envoys = append(m.Envoys, testenv.StartEnvoy(m.t, m.config, testenv.Hosts{
 			"envoy-rls": {m.Replicas[i%2].GRPCAddr}, "standby": {m.Replicas[1-i%2].GRPCAddr}, "upstream": {m.upstream},
 		}))
 	}
-	return m
 }
 
 // second is how many whole seconds have passed since the first flow began.

@@ -43,6 +43,7 @@ func TestThreeEnvoysOnTwoReplicas(t *testing.T) {
 	assert.Positive(t, m.metric(`envoy_rls_checks_total{domain="mesh",limit="rate",result="refused"`))
 	assert.Contains(t, testenv.Get(t, "http://"+m.Replicas[1].AdminAddr+"/api/v1/quotas").Body,
 		`"args":"mesh tenant=busy","limit":"rate","rate":"30 per second","envoys":3`)
+	assert.Regexp(t, `"rate":"60 per year"[^}]*"left":0`, testenv.Get(t, "http://"+m.Replicas[1].AdminAddr+"/api/v1/quotas").Body)
 
 	m.Replicas[0].Signal(syscall.SIGTERM)
 	assert.Zero(t, m.Replicas[0].Wait())

@@ -2,22 +2,33 @@ package division
 
 import "time"
 
-// Interval is how often Envoy reports, whatever its reporting_interval says.
+// Interval is how often Envoy reports, whatever its reporting_interval says. Other clients may differ.
 const Interval = 5 * time.Second
-
-const interval = float64(Interval / time.Second)
 
 // Terms are a limit's numbers.
 type Terms struct {
-	Rate     float64 // its amount over its period
-	Capacity float64 // the most that its counter holds
-	Window   bool    // its budget comes back all at once, when a window ends
-	Queue    bool    // it is a leaky bucket, whose counter holds no budget
+	Rate     float64       // its amount over its period
+	Capacity float64       // the most that its counter holds
+	Window   bool          // its budget comes back all at once, when a window ends
+	Queue    bool          // it is a leaky bucket, whose counter holds no budget
+	Interval time.Duration // between the reports of its slowest proxy, and no less than [Interval]
 }
 
-// Paced reports whether the limit is handed out as a steady rate. Its counter forgets too soon to say what has been
-// admitted lately, as that of 300 a second does. Any other limit, such as a daily quota, goes by its counter's balance.
-func (t Terms) Paced() bool { return t.Queue || t.Capacity <= 2*interval*t.Rate*(1+1e-9) }
+// brief reports whether the counter forgets too soon to say what was admitted between reports that are so far apart.
+func (t Terms) brief(interval time.Duration) bool {
+	return t.Queue || t.Capacity <= 2*interval.Seconds()*t.Rate*(1+1e-9)
+}
+
+// Small reports whether the limit is handed out in [Parts], as 3 a minute and 100,000 a day are. A greater one cannot be:
+// proxies must be able to use what it regains between two reports.
+func (t Terms) Small() bool {
+	const smallRate = 20
+	return t.Rate < smallRate && !t.brief(Interval)
+}
+
+// Paced reports whether the limit is handed out as a steady rate, as 300 a second is. Any other limit, such as a daily
+// quota, goes by its counter's balance.
+func (t Terms) Paced() bool { return t.brief(t.Interval) && !t.Small() }
 
 // Below reports whether the terms allow less than others.
 func (t Terms) Below(other Terms) bool {
@@ -31,31 +42,6 @@ type Balance struct {
 	Reset time.Time     // when the budget is whole again
 }
 
-// Summary is what proxies want of one counter, and what they owe it: those of one replica, or of several.
-type Summary struct {
-	Groups   []Group
-	Callers  float64 // the demand of all ShouldRateLimit calls, which count as one more proxy
-	Admitted float64 // the rate in the proxies' latest reports
-	Debt     float64 // see [Account]
-}
-
-// Add returns the summary of both.
-func (s Summary) Add(other Summary) Summary {
-	return Summary{
-		Groups:  append(s.Groups[:len(s.Groups):len(s.Groups)], other.Groups...),
-		Callers: s.Callers + other.Callers, Admitted: s.Admitted + other.Admitted, Debt: s.Debt + other.Debt,
-	}
-}
-
-// Divide divides a rate among the proxies and the callers.
-func (s Summary) Divide(rate float64) Division {
-	groups := append(make([]Group, 0, len(s.Groups)+1), s.Groups...)
-	if s.Callers > 0 {
-		groups = append(groups, Group{Proxies: 1, Demand: s.Callers})
-	}
-	return Divide(rate, groups)
-}
-
 // Supply is what all proxies together may admit from now on. The zero Supply denies all.
 type Supply struct {
 	Rate  float64
@@ -65,28 +51,32 @@ type Supply struct {
 // A paced limit repays its debt in two parts. What an ordinary start runs up goes so slowly that the limit seems whole, and
 // the rest within a few reports.
 const (
-	ordinaryDebt  = interval + 1 // seconds of the rate, beyond the burst: until the first report, and the round after it
-	slowRepayment = 0.02         // of the rate
-	repayWithin   = 3 * interval
-	leastSupply   = 0.1           // of the rate
-	greatestDebt  = 12 * interval // seconds of the rate
+	slowRepayment = 0.02 // of the rate
+	leastSupply   = 0.1  // of the rate
+
+	// In intervals.
+	ordinaryDebt = 1.2 // at the rate, beyond the burst: until the first report, and the round after it
+	repayWithin  = 3
+	greatestDebt = 12 // at the rate
 )
 
-// spendWithin is how many seconds the balance of a limit that is not paced is spread over. Were it less, proxies would
+// spendWithin is how many intervals the balance of a limit that is not paced is spread over. Were it less, proxies would
 // spend it several times before their reports showed that; were it more, the end of a quota would trickle.
-const spendWithin = 1.5 * interval
+const spendWithin = 1.5
 
 // Supply returns what there is to divide, given the debt of all replicas.
 func (t Terms) Supply(b Balance, debt float64) Supply {
+	interval := t.Interval.Seconds()
 	if t.Paced() {
-		repaid := min(debt/repayWithin, slowRepayment*t.Rate) + max(debt-t.Capacity-ordinaryDebt*t.Rate, 0)/repayWithin
+		beyond := max(debt-t.Capacity-ordinaryDebt*interval*t.Rate, 0)
+		repaid := min(debt/(repayWithin*interval), slowRepayment*t.Rate) + beyond/(repayWithin*interval)
 		return Supply{Rate: max(t.Rate-repaid, leastSupply*t.Rate), Burst: t.Capacity}
 	}
 	left := t.left(b, debt)
-	if left < 1 && (t.Window || b.Wait > Interval) {
+	if left < 1 && (t.Window || b.Wait > t.Interval) {
 		return Supply{}
 	}
-	return Supply{Rate: max(t.Rate+left/spendWithin, 0), Burst: max(left/2, 0)}
+	return Supply{Rate: max(t.Rate+left/(spendWithin*interval), 0), Burst: max(left, 0)}
 }
 
 // left is the balance less what the window before overspent, which may take half of this one.
@@ -124,7 +114,7 @@ func (a Account) Paced(t Terms, own, all Summary, elapsed time.Duration) Account
 	}
 	switch excess := (all.Admitted - entitled) * elapsed.Seconds(); {
 	case excess > 0 && own.Admitted > 0:
-		a.Debt += min(excess, max(greatestDebt*t.Rate-all.Debt, 0)) * own.Admitted / all.Admitted
+		a.Debt += min(excess, max(greatestDebt*t.Interval.Seconds()*t.Rate-all.Debt, 0)) * own.Admitted / all.Admitted
 	case excess < 0 && a.Debt > 0:
 		a.Debt = max(a.Debt+excess*a.Debt/max(all.Debt, a.Debt), 0)
 	}

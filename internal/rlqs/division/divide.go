@@ -6,32 +6,8 @@ package division
 
 import (
 	"cmp"
-	"math"
 	"slices"
 )
-
-// Group is proxies whose demands are alike. Groups keep what replicas tell each other small, however many proxies they have.
-type Group struct {
-	Proxies int
-	Demand  float64 // of them all
-}
-
-func (g Group) each() float64 { return g.Demand / float64(g.Proxies) }
-
-// Grouped joins demands that are within a quarter of each other, and all that are next to nothing. It sorts demands.
-func Grouped(demands []float64) (groups []Group) {
-	const spread, nothing = 1.25, 0.01
-	slices.Sort(demands)
-	bound := math.Inf(-1)
-	for _, d := range demands {
-		if d > bound {
-			groups, bound = append(groups, Group{}), max(d*spread, nothing)
-		}
-		last := &groups[len(groups)-1]
-		last.Proxies, last.Demand = last.Proxies+1, last.Demand+d
-	}
-	return groups
-}
 
 // Division is a rate divided by max-min fairness: no proxy may have more than the Level, which is as high as the rate
 // allows once those that want less have what they want. Of 300, demands of 600, 200 and 20 give a level of 140.

@@ -44,7 +44,7 @@ func TestADivisionIsMaxMinFair(t *testing.T) {
 }
 
 func TestDebtIsTakenFromLaterSupply(t *testing.T) {
-	terms, over := Terms{Rate: 300, Capacity: 300}, Summary{Admitted: 900}
+	terms, over := Terms{Rate: 300, Capacity: 300, Interval: Interval}, Summary{Admitted: 900}
 	account := Account{}.Paced(terms, Summary{Admitted: 300}, over, Interval)
 	assert.InDelta(t, 1000, account.Debt, 1e-9, "a third of the excess is this replica's")
 	assert.InDelta(t, 294, terms.Supply(Balance{}, 1000).Rate, 1e-9)

@@ -8,7 +8,8 @@ function greatestShare(s) {
   if (s.unlimited) return "unlimited";
   const failure = s.failure_mode && mark("failed", `failure mode: ${s.failure_mode}`);
   if (failure && s.failure_mode !== "local") return failure;
-  return [s.greatest_share > 0 ? perSecond(s.greatest_share) : mark("refused", "spent"), small(failure)];
+  if ((s.left ?? s.greatest_share) <= 0) return [mark("refused", "spent"), small(failure)];
+  return [s.left ? `${count(s.left)} left` : perSecond(s.greatest_share), small(failure)];
 }
 
 export function showQuotas(quotas) {
@@ -22,7 +23,7 @@ export function showQuotas(quotas) {
     { title: "Buckets on all Envoys", kind: "number", cell: (s) => count(s.envoys) },
     { title: "Demand", kind: "number", cell: (s) => [perSecond(s.demand), s.callers > 0 && small(`and ${perSecond(s.callers)} in calls`)] },
     { title: "Admitted", kind: "number", cell: (s) => perSecond(s.admitted) },
-    { title: "Greatest share", kind: "number", cell: greatestShare },
+    { title: "Greatest share, or left", kind: "number", cell: greatestShare },
     { kind: "actions", cell: (s) => lookUp(s, "Inspect") },
   ], "No limit applies to these buckets.");
 }

@@ -1,0 +1,206 @@
+package rlqs
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"pgregory.net/rapid"
+
+	"envoy-rls/internal/engine"
+)
+
+// nextMinute is the second at which the first minute's window ends.
+const nextMinute = 40
+
+// ten starts ten proxies, whose reports do not come together.
+func (s *simulation) ten(rate float64) []*simProxy {
+	for range 10 {
+		s.add(rate)
+		s.runUntil(s.elapsed.Seconds() + 0.15)
+	}
+	return s.proxies
+}
+
+func setRates(rate float64, proxies ...*simProxy) {
+	for _, p := range proxies {
+		p.rate = rate
+	}
+}
+
+func admitted(from, to int, proxies ...*simProxy) float64 {
+	_, requests := between(from, to, proxies...)
+	return requests
+}
+
+func TestThreeAMinuteOverTenProxies(t *testing.T) {
+	for algorithm, replicas := range map[string]int{"fixed_window": 10, "token_bucket": 3, "sliding_counter": 2, "sliding_log": 1} {
+		s := simulate(t, tenantLimit("requests_per_unit: 3, unit: minute, algorithm: "+algorithm), replicas, engine.Options{})
+		p := s.ten(2)
+		s.runUntil(460)
+		assert.LessOrEqual(t, admitted(0, nextMinute, p...), 3.0+10, algorithm)
+		assert.InDelta(t, 14, admitted(160, 460, p...), 2, "%s, in five minutes", algorithm)
+		for second := nextMinute; algorithm == "fixed_window" && second < 460; second += 60 {
+			assert.Equal(t, 3.0, admitted(second, second+60, p...), "from %d s", second)
+		}
+	}
+}
+
+func TestADailyQuotaOverTenProxiesEndsAtItsAmount(t *testing.T) {
+	for _, amount := range []float64{100, 10_000} {
+		for _, warm := range []bool{false, true} {
+			s := simulate(t, tenantLimit(fmt.Sprintf("requests_per_unit: %.0f, unit: day", amount)), 2, engine.Options{})
+			if warm {
+				s.ten(0.1)
+				s.runUntil(30)
+				setRates(amount/5, s.proxies...)
+			} else {
+				s.ten(20)
+			}
+			s.runUntil(120)
+			assert.InDelta(t, amount+5, admitted(0, 120, s.proxies...), 5, "warm: %v", warm)
+		}
+	}
+}
+
+func TestASpentBucketIsNotAbandoned(t *testing.T) {
+	for _, limit := range []string{"requests_per_unit: 100, unit: day", "requests_per_unit: 0, unit: day"} {
+		s := simulate(t, tenantLimit(limit), 2, engine.Options{})
+		p := s.ten(20)
+		for minute := 1.0; minute < 10; minute += 3 {
+			s.runUntil(60 * minute)
+			setRates(0, p...)
+			s.runUntil(60 * (minute + 2))
+			setRates(20, p...)
+		}
+		assert.Zero(t, admitted(60, 600, p...), limit)
+	}
+}
+
+func TestABucketIsAbandonedOnceItsLimitIsWholeAgain(t *testing.T) {
+	s := simulate(t, tenantLimit("requests_per_unit: 5, unit: minute, unit_multiplier: 5, algorithm: fixed_window"), 2, engine.Options{})
+	p := s.add(20, 20)
+	s.runUntil(10)
+	setRates(0, p...)
+	s.runUntil(200)
+	assert.True(t, p[0].hasBucket)
+	s.runUntil(330)
+	for _, r := range s.replicas {
+		assert.Equal(t, Load{Streams: 1, Reported: r.Load().Reported}, r.Load())
+	}
+}
+
+func TestBurstsWithinTheLimitPass(t *testing.T) {
+	for _, c := range []struct {
+		limit         string
+		amount, every float64 // of the limit, and the seconds in which it comes back
+	}{
+		{"algorithm: fixed_window, unit: minute", 10, 60}, {"algorithm: fixed_window, unit: minute", 100, 60},
+		{"algorithm: fixed_window, unit: minute", 6000, 60}, {"algorithm: fixed_window, unit: minute, unit_multiplier: 5", 1000, 300},
+		{"algorithm: token_bucket, unit: minute", 100, 60}, {"algorithm: token_bucket, unit: minute", 6000, 60},
+		{"algorithm: token_bucket, unit: second", 300, 1}, {"algorithm: fixed_window, unit: second, unit_multiplier: 10", 100, 10},
+		{"algorithm: sliding_counter, unit: minute", 100, 66}, {"algorithm: sliding_counter, unit: minute", 6000, 66},
+		{"algorithm: sliding_log, unit: minute", 100, 66},
+	} {
+		for _, bursts := range []float64{1, 4} {
+			for _, start := range []float64{3, 40.5} {
+				s := simulate(t, tenantLimit(fmt.Sprintf("%s, requests_per_unit: %.0f", c.limit, c.amount)), 1, engine.Options{})
+				p := s.add(0)[0]
+				for i := range int(4 * bursts) { // Each has its first request, and then takes a fifth of a second.
+					at := start + float64(i)*c.every/bursts
+					s.runUntil(at)
+					p.arriving = 1
+					s.runUntil(at + 0.04)
+					p.rate = (0.8*c.amount/bursts - 1) / 0.2
+					s.runUntil(at + 0.24)
+					p.rate = 0
+				}
+				offered, passed := between(0, math.MaxInt, p)
+				assert.Less(t, 100*(offered-passed)/offered, 2.0, "percent refused: %+v in %v bursts from %v s", c, bursts, start)
+			}
+		}
+	}
+}
+
+func TestRandomTrafficWithinASmallLimitPasses(t *testing.T) {
+	for _, algorithm := range []string{"fixed_window", "token_bucket", "sliding_counter"} {
+		s := simulate(t, tenantLimit("requests_per_unit: 600, unit: minute, algorithm: "+algorithm), 2, engine.Options{})
+		p, random := s.ten(0), rand.New(rand.NewPCG(1, 2))
+		for at := 2.0; at < 600; at += random.ExpFloat64() / 7 {
+			s.runUntil(at)
+			p[random.IntN(len(p))].arriving++
+		}
+		offered, passed := between(0, 600, p...)
+		assert.Less(t, 100*(offered-passed)/offered, 2.0, "percent refused under %s", algorithm)
+	}
+}
+
+func TestASmallLimitBesideOthers(t *testing.T) {
+	s := simulate(t, `{domain: mesh, descriptors: [{key: tenant, rate_limits: [
+		{name: second, algorithm: token_bucket, requests_per_unit: 30, unit: second},
+		{name: minute, algorithm: fixed_window, requests_per_unit: 900, unit: minute},
+		{name: day, algorithm: fixed_window, requests_per_unit: 6000, unit: day, cost: 2}]}]}`, 2, engine.Options{})
+	p := s.ten(20)
+	s.runUntil(400)
+	assert.InDelta(t, 30, admittedRate(nextMinute+65, nextMinute+80, p...), 6)
+	assert.InDelta(t, 890, admitted(nextMinute+60, nextMinute+120, p...), 10)
+	assert.InDelta(t, 3005, admitted(0, 400, p...), 5)
+}
+
+func TestAQuietProxyLosesNothingToABusyOne(t *testing.T) {
+	s := simulate(t, tenantLimit("algorithm: token_bucket, requests_per_unit: 600, unit: minute"), 2, engine.Options{})
+	p := s.add(100, 100, 1)
+	s.runUntil(300)
+	assert.InDelta(t, 10, admittedRate(60, 300, p...), 0.3)
+	assert.InDelta(t, 4.5, admittedRate(60, 300, p[0]), 1)
+	assert.Less(t, refused(60, 300, p[2]), 240*0.02)
+}
+
+// Whatever happens, a small limit admits no more than its amount, beyond what proxies let through before their first answer.
+// And it admits no less.
+func TestPartsAddUpToWhatIsLeft(t *testing.T) {
+	rapid.Check(t, func(r *rapid.T) {
+		amount, cost := rapid.IntRange(3, 2000).Draw(r, "amount"), rapid.IntRange(1, 3).Draw(r, "cost")
+		replicas := rapid.IntRange(1, 4).Draw(r, "replicas")
+		limit := fmt.Sprintf("algorithm: fixed_window, unit: day, requests_per_unit: %d, cost: %d", amount, cost)
+		s := simulate(t, tenantLimit(limit), replicas, engine.Options{})
+		p := s.add(make([]float64, rapid.IntRange(1, 10).Draw(r, "proxies"))...)
+		every := rapid.SampledFrom([]time.Duration{time.Second, 5 * time.Second, 30 * time.Second}).Draw(r, "every")
+		for i := range p {
+			p[i].every = every
+		}
+		for range rapid.IntRange(0, 12).Draw(r, "events") {
+			switch one := p[rapid.IntRange(0, len(p)-1).Draw(r, "proxy")]; rapid.IntRange(0, 4).Draw(r, "event") {
+			case 0, 1:
+				one.rate = rapid.SampledFrom([]float64{0, 0.3, 5, 100}).Draw(r, "rate")
+			case 2, 3:
+				one.arriving += float64(rapid.IntRange(1, amount).Draw(r, "burst"))
+			case 4:
+				s.replace(rapid.IntRange(0, replicas-1).Draw(r, "replica"), false)
+			}
+			s.runUntil(s.elapsed.Seconds() + rapid.SampledFrom([]float64{0, 0.3, 2, 7, 20}).Draw(r, "pause"))
+		}
+		p[0].rate = 1000
+		s.runUntil(s.elapsed.Seconds() + 30 + 8*every.Seconds())
+
+		unasked := 0.0
+		for _, one := range p {
+			unasked += one.unasked
+		}
+		assert.GreaterOrEqual(r, admitted(0, math.MaxInt, p...), float64(amount/cost))
+		assert.LessOrEqual(r, admitted(0, math.MaxInt, p...), float64(amount/cost)+unasked)
+	})
+}
+
+func TestAnIdleSmallLimitCostsTheStoreLittle(t *testing.T) {
+	s := simulate(t, tenantLimit("requests_per_unit: 1000, unit: day"), 1, engine.Options{})
+	s.add(slices.Repeat([]float64{0.1}, 20)...)
+	s.runUntil(30)
+	before := s.shared.commands
+	s.runUntil(130)
+	assert.Less(t, s.shared.commands-before, 100*(4+1+1), "each second the exchange and a charge, and at times the holding")
+}
