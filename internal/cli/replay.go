@@ -31,9 +31,12 @@ func newReplayCommand(p Process) *cobra.Command {
 and report for each limit who would be refused, and when. A LOG may be compressed with gzip.
 With none, or with -, standard input is read.
 
-DESC is key=value[,key=value...], where {name} in a value stands for a field of the line.
-Without --descriptor, the descriptors come from the service's dynamic metadata in the line.`,
-		Example: `  envoy-rls replay --config rules/ --domain api --descriptor 'user={x_user}' access.log
+For a domain with limits:, attributes come from the fields that Istio's logs have, and from fields
+named after your headers. DESC names any others, as key=value[,key=value...], where {name} in a value
+stands for a field of the line. For a tree, each DESC is a descriptor; without --descriptor, they
+come from the service's dynamic metadata in the line.`,
+		Example: `  envoy-rls replay --config limits/ access.log
+  envoy-rls replay --config rules/ --domain api --descriptor 'user={x_user}' access.log
   envoy-rls replay --config new/ --baseline old/ logs/*.gz
   kubectl logs POD | envoy-rls replay --config rules/ --domain api --descriptor 'remote_address={downstream_remote_address}'`,
 	}

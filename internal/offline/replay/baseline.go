@@ -37,7 +37,7 @@ func (c *comparison) count(q *request, later *engine.Verdict) {
 	for _, v := range [...]*engine.Verdict{earlier, later} {
 		for i := range v.Outcomes {
 			if o := &v.Outcomes[i]; o.Effect == engine.Denied {
-				blamed = append(blamed, clientOf(q, v, o))
+				blamed = append(blamed, clientOf(v, o))
 			}
 		}
 	}

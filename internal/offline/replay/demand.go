@@ -6,6 +6,7 @@ import (
 
 	"envoy-rls/internal/engine"
 	"envoy-rls/internal/limits/algo"
+	"envoy-rls/internal/policy"
 )
 
 // demand is what is being asked of each counter, whether or not it is granted. The engine's counters cannot tell: they
@@ -34,7 +35,7 @@ const periodSteps = 100
 
 // add notes what a request asks of a limit, and returns the total that is now asked of that counter. If it has returned as
 // much for this limit before, it may say so.
-func (d *demand) add(q *request, o *engine.Outcome) (total float64, isNews bool) {
+func (d *demand) add(q *request, v *engine.Verdict, o *engine.Outcome) (total float64, isNews bool) {
 	now, id := q.at.UnixMicro(), idOf(o.Counter)
 	a, known := d.asked[id]
 	if !known {
@@ -43,7 +44,7 @@ func (d *demand) add(q *request, o *engine.Outcome) (total float64, isNews bool)
 	for len(a.costs) > 0 && a.costs[0].until <= now {
 		a.total, a.costs = a.total-a.costs[0].cost, a.costs[1:]
 	}
-	c, step := costOf(q, o)
+	c, step := costOf(q, v, o)
 	i := len(a.costs)
 	for i > 0 && a.costs[i-1].until > c.until {
 		i--
@@ -62,13 +63,18 @@ func (d *demand) add(q *request, o *engine.Outcome) (total float64, isNews bool)
 }
 
 // costOf says what a request asks of a limit and for how long, and by how much that may be cut short.
-func costOf(q *request, o *engine.Outcome) (c lapsingCost, step int64) {
+func costOf(q *request, v *engine.Verdict, o *engine.Outcome) (c lapsingCost, step int64) {
 	l, now := o.Limit, q.at.UnixMicro()
 	if l.Algorithm.Traits().Places {
 		return lapsingCost{now + min(q.duration, l.Lease).Microseconds(), o.Cost}, 0
 	}
-	if c.cost = o.Cost; o.Reserves && q.hasSettle {
+	switch {
+	case o.Reserves && l.Listed() && q.response != nil:
+		c.cost = float64(policy.Of(v.Domain).ItemOf(l).Charging.Final(uint64(o.Cost), q.response))
+	case o.Reserves && q.hasSettle:
 		c.cost = min(float64(q.settleCost)*float64(l.Cost), algo.MaxCost)
+	default:
+		c.cost = o.Cost
 	}
 	switch period := l.Period().Microseconds(); {
 	case l.Zone != nil:

@@ -12,11 +12,12 @@ import (
 	"github.com/valyala/fastjson"
 
 	"envoy-rls/internal/limits"
+	"envoy-rls/internal/policy"
 )
 
 // Format says how a line becomes a call. Its other strings name fields of the line.
 type Format struct {
-	// Without Descriptors they come from the service's dynamic metadata, and Domain, if set, picks the calls to replay.
+	// A domain with a list needs no Descriptors. For a tree they then come from the service's dynamic metadata, and Domain, if set, picks the calls to replay.
 	Domain      string
 	Descriptors []Template
 
@@ -31,10 +32,11 @@ type request struct {
 	at   time.Time
 	call limits.Call
 
-	reserves   bool // the rest is set only then
+	reserves   bool // by a descriptor for a tree; the rest is set only then, or with a response
 	duration   time.Duration
 	settleCost uint64
-	hasSettle  bool // the line has a settleCost
+	hasSettle  bool             // the line has a settleCost
+	response   *policy.Response // of a request to a list
 }
 
 // parser reads lines, and keeps count of those that it cannot use.
@@ -45,6 +47,7 @@ type parser struct {
 	request request
 
 	domain                           string
+	attributes                       *attributeReader // nil unless the domain has a list
 	templates                        []boundTemplate
 	time, cost, duration, settleCost *field // nil if not asked for
 
@@ -93,7 +96,11 @@ func (p *parser) parse(text []byte) *request {
 	if p.cost != nil {
 		p.setCost(&q.call)
 	}
-	if q.reserves = slices.ContainsFunc(q.call.Descriptors, mayReserve); q.reserves {
+	if p.attributes != nil && p.attributes.reserves {
+		q.response = p.attributes.response(line)
+	}
+	q.reserves = slices.ContainsFunc(q.call.Descriptors, mayReserve)
+	if q.reserves || q.response != nil {
 		p.setEnd(q, line)
 	}
 	return q
@@ -108,6 +115,10 @@ func (p *parser) object(text []byte) *fastjson.Value {
 }
 
 func (p *parser) callOf(line *fastjson.Value) limits.Call {
+	if p.attributes != nil {
+		descriptors := append(p.request.call.Descriptors[:0], p.attributes.request(line))
+		return limits.Call{Domain: p.domain, Descriptors: fill(descriptors, p.templates)}
+	}
 	if len(p.templates) > 0 {
 		return limits.Call{Domain: p.domain, Descriptors: fill(p.request.call.Descriptors[:0], p.templates)}
 	}
@@ -157,8 +168,10 @@ func (p *parser) verify() error {
 		return p.fields.lack(absent)
 	case p.lines.NoTime == objects:
 		return fmt.Errorf("no line has an RFC 3339 or Unix time in the field %q; the first has %q", p.time.name, p.notTime)
-	case len(p.templates) == 0 && !p.hasMetadata:
-		return fmt.Errorf("no line has the service's dynamic metadata, so say with --descriptor how to make descriptors from %s", p.fields.list())
+	case p.attributes != nil && len(p.attributes.given) == 0 && len(p.attributes.found) > 0 && len(p.attributes.lacking()) == len(p.attributes.found):
+		return fmt.Errorf("no line has a field for any attribute, so say with --descriptor how to make them from %s", p.fields.list())
+	case p.attributes == nil && len(p.templates) == 0 && !p.hasMetadata:
+		return fmt.Errorf("no line has the service's dynamic metadata, so name a domain that has limits: with --domain, or say with --descriptor how to make descriptors from %s", p.fields.list())
 	case p.reserves && !p.duration.present:
 		return fmt.Errorf("a reservation is settled when its request ends, so give --duration: %w", p.fields.lack(p.duration))
 	default:
@@ -185,6 +198,9 @@ func (p *parser) notes() []string {
 	note(p.settleCost != nil && !p.reserves, "ignored --settle-cost, since no descriptor ends in %s", limits.ReserveKey)
 	for _, f := range p.fields.wanted {
 		note(!f.filled, "the field %q never has a value", f.name)
+	}
+	if p.attributes != nil {
+		notes = append(notes, p.attributes.notes()...)
 	}
 	return notes
 }

@@ -42,6 +42,9 @@ func Run(ctx context.Context, logs []Log, o Options) (*Report, error) {
 		return nil, errors.New(explain.UnknownDomain(o.Rules.Rules, domain).Text)
 	}
 	p, r := newParser(o.Format), newReplayer(o)
+	if domain, lists := o.listsOf(); lists != nil {
+		p.readAttributes(o.Rules.Rules.Domain(domain), lists)
+	}
 	late, err := inOrder(ctx, logs, p, o.Window, r.replay)
 	if err != nil {
 		return nil, err

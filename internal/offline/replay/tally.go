@@ -60,7 +60,7 @@ func (ts *tallies) count(call int64, q *request, v *engine.Verdict) {
 		}
 		t.calls.add(call)
 		t.reserved = t.reserved || o.Reserves
-		if asked, isNews := ts.demand.add(q, o); isNews {
+		if asked, isNews := ts.demand.add(q, v, o); isNews {
 			id := idOf(o.Counter)
 			t.peaks.put(id, max(t.peaks.records[id], peak(asked)))
 		}
@@ -91,7 +91,7 @@ func (t *tally) countRefusal(q *request, v *engine.Verdict, o *engine.Outcome) {
 	id := idOf(o.Counter)
 	c, known := t.refusals.records[id]
 	if !known {
-		c = Client{Client: clientOf(q, v, o), First: q.at}
+		c = Client{Client: clientOf(v, o), First: q.at}
 	}
 	c.Refused, c.Last = c.Refused+1, q.at
 	t.refusals.put(id, c)
@@ -101,11 +101,11 @@ func (t *tally) countRefusal(q *request, v *engine.Verdict, o *engine.Outcome) {
 const maxName = 200
 
 // clientOf names whoever has an outcome's counter, by the entries that pick it.
-func clientOf(q *request, v *engine.Verdict, o *engine.Outcome) string {
-	d := q.call.Descriptors[o.Descriptor]
+func clientOf(v *engine.Verdict, o *engine.Outcome) string {
+	d := v.Call().Descriptors[o.Descriptor]
 	var name string
 	if o.Limit.Rule == nil {
-		name = limits.FormatEntries(v.Domain.Phased(d).Entries)
+		name = limits.FormatEntries(d.Entries)
 	} else {
 		name = cmp.Or(strings.Join(explain.CountedBy(o.Limit, d.Entries), ","), "(all)")
 	}

@@ -8,12 +8,14 @@ import (
 	"envoy-rls/internal/engine"
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/membackend"
+	"envoy-rls/internal/offline/ending"
 )
 
 // trial is one set of rules with counters of its own. It stands for the service, and for the part of Envoy that settles.
 type trial struct {
 	engine  *engine.Engine
-	settles queue[*limits.Call] // by the end of their requests
+	settles queue[*limits.Call]   // by the end of their requests
+	endings queue[*ending.Ending] // likewise, under a list
 }
 
 func newTrial(rules config.Result) *trial {
@@ -29,7 +31,15 @@ func (t *trial) decide(q *request) *engine.Verdict {
 	for call, at, ok := t.settles.pop(now); ok; call, at, ok = t.settles.pop(now) {
 		t.engine.Decide(call, time.UnixMicro(at)).Release()
 	}
+	for end, at, ok := t.endings.pop(now); ok; end, at, ok = t.endings.pop(now) {
+		end.Settle(t.engine, time.UnixMicro(at))
+	}
 	v := t.engine.Decide(&q.call, q.at)
+	if q.response != nil {
+		if end := ending.Of(v, q.response); end != nil {
+			t.endings.push(now+q.duration.Microseconds(), end)
+		}
+	}
 	if !q.reserves {
 		return v
 	}

@@ -32,7 +32,7 @@ func (u *unmatched) count(q *request, v *engine.Verdict) {
 		if v.Statuses[i].Match != engine.Unmatched {
 			continue
 		}
-		entries := q.call.Descriptors[i].Entries
+		entries := v.Call().Descriptors[i].Entries
 		kind := slices.IndexFunc(u.kinds, func(k unmatchedKind) bool {
 			return k.domain == q.call.Domain && slices.EqualFunc(k.example, entries, func(a, b limits.Entry) bool { return a.Key == b.Key })
 		})

@@ -102,5 +102,5 @@ func limitName(o outcome) string {
 }
 
 func matched(v *engine.Verdict) bool {
-	return slices.ContainsFunc(v.Statuses, func(s engine.Status) bool { return s.Match != engine.Unmatched })
+	return slices.ContainsFunc(v.Statuses, func(s engine.Status) bool { return s.Rule != nil })
 }

@@ -45,14 +45,17 @@ func (p *parser) file(documents []yamlfile.Node) *File {
 		extra.Errorf("a test file is one YAML document; move this one to a file of its own")
 	}
 	m := documents[0].Map()
-	if m.Get("descriptors").Written() {
+	if m.Get("descriptors").Written() || m.Get("limits").Written() {
 		m.Errorf("this is a rule file; a test file has the keys rules, domain and tests")
 		return nil
 	}
-	m.Allow("rules", "domain", "tests")
+	m.Allow("rules", "domain", "tables", "tests")
+	tables := readTables(m.Get("tables"))
 	f := &File{Rules: m.Get("rules").Text()}
 	for _, item := range filled(m.Require("tests")) {
-		f.Tests = append(f.Tests, p.test(item.Map(), m.Get("domain").Text()))
+		t := p.test(item.Map(), m.Get("domain").Text())
+		t.tables = tables
+		f.Tests = append(f.Tests, t)
 	}
 	return f
 }
@@ -84,7 +87,7 @@ func (p *parser) test(m *yamlfile.Map, domain string) Test {
 }
 
 func (p *parser) step(m *yamlfile.Map, s *story) step {
-	m.Allow("at", "after", "redis", "call", "cost", "times", "every", "expect")
+	m.Allow("at", "after", "redis", "call", "cost", "times", "every", "response", "expect")
 	st := step{source: m.Source(), times: max(int(m.Get("times").Uint(1, MaxTimes)), 1), every: m.Get("every").Duration()}
 	if st.every > 0 && m.Lacks("times") {
 		m.Get("every").Errorf("every needs times, to say how many calls there are")
@@ -93,7 +96,7 @@ func (p *parser) step(m *yamlfile.Map, s *story) step {
 	if state := yamlfile.Choice(m.Get("redis"), []word{"up", "down"}); state != "" {
 		s.redisDown = state == "down"
 	}
-	st.redisDown = s.redisDown
+	st.redisDown, st.response = s.redisDown, readResponse(m.Get("response"))
 	st.call = limits.Call{
 		Domain: s.domain, Timeout: s.timeout, Descriptors: descriptors(m.Require("call")), Cost: requestCost(m.Get("cost")),
 	}

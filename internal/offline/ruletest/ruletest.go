@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"envoy-rls/internal/limits"
+	"envoy-rls/internal/limits/table"
 )
 
 // The bounds of a test file, which keep a slip of the finger from running for hours.
@@ -35,6 +36,7 @@ type Test struct {
 	Name     string
 	Source   limits.Source
 	replicas int
+	tables   map[string]*table.Table // in place of the caller's of those names
 	steps    []step
 }
 
@@ -46,6 +48,7 @@ type step struct {
 	every     time.Duration
 	times     int
 	redisDown bool
+	response  response
 
 	expect    []expectation
 	unmatched bool // the call is meant to match no rule

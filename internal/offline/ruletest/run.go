@@ -3,6 +3,7 @@ package ruletest
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/limits/table"
 	"envoy-rls/internal/membackend"
+	"envoy-rls/internal/offline/ending"
 	"envoy-rls/internal/offline/explain"
 	"envoy-rls/internal/store"
 )
@@ -17,6 +19,9 @@ import (
 // Run runs the test on fresh counters. Its one error is that ctx ended.
 func (t *Test) Run(ctx context.Context, rules *limits.RuleSet, tables table.Set) (Result, error) {
 	result := Result{Name: t.Name, Source: t.Source.String(), Passed: true}
+	for name, rows := range t.tables {
+		tables = tables.With(name, rows)
+	}
 	d := newDeployment(rules, tables, t.replicas)
 	for i := range t.steps {
 		s := &t.steps[i]
@@ -37,6 +42,14 @@ type deployment struct {
 	replicas []*engine.Engine
 	turn     int
 	redis    *virtualRedis
+	running  []running // soonest end first
+}
+
+// running is a request that has reserved, and has not ended.
+type running struct {
+	*ending.Ending
+	replica *engine.Engine
+	until   time.Time
 }
 
 // virtualRedis is a store that can be taken down, and keeps its counters meanwhile.
@@ -67,7 +80,11 @@ func newDeployment(rules *limits.RuleSet, tables table.Set, replicas int) *deplo
 }
 
 func (d *deployment) run(ctx context.Context, s *step) (outcome, error) {
+	d.endUntil(s.at)
 	d.redis.down = s.redisDown
+	call := s.call
+	call.Descriptors = slices.Clone(call.Descriptors)
+	ending.Follow(d.replicas[0].Rules().Domain(call.Domain), &call)
 	o := outcome{counts: map[engine.Code]int{}, last: new(engine.Verdict)}
 	for i := range s.times {
 		if err := ctx.Err(); err != nil {
@@ -77,11 +94,31 @@ func (d *deployment) run(ctx context.Context, s *step) (outcome, error) {
 		if i > 0 {
 			o.last.Release()
 		}
-		o.last = d.replicas[d.turn].Decide(&s.call, o.lastAt)
+		d.endUntil(o.lastAt)
+		o.last = d.replicas[d.turn].Decide(&call, o.lastAt)
+		if end := ending.Of(o.last, &s.response.Response); end != nil {
+			d.start(running{end, d.replicas[d.turn], o.lastAt.Add(s.response.after)})
+		}
 		d.turn = (d.turn + 1) % len(d.replicas)
 		o.counts[o.last.Code]++
 	}
 	return o, nil
+}
+
+func (d *deployment) start(r running) {
+	at := len(d.running)
+	for at > 0 && d.running[at-1].until.After(r.until) {
+		at--
+	}
+	d.running = slices.Insert(d.running, at, r)
+}
+
+// endUntil settles the requests that have ended by now.
+func (d *deployment) endUntil(now time.Time) {
+	for len(d.running) > 0 && !d.running[0].until.After(now) {
+		d.running[0].Settle(d.running[0].replica, d.running[0].until)
+		d.running = d.running[1:]
+	}
 }
 
 func (s *step) failures(o outcome) (failures []Failure) {
@@ -110,7 +147,10 @@ func (s *step) notes(o outcome, tables table.Set) []string {
 		return append(notes, explain.UnknownDomain(o.last.Rules, s.call.Domain).Text)
 	}
 	for i, status := range o.last.Statuses {
-		if entries := o.last.Domain.Phased(s.call.Descriptors[i]).Entries; status.Match == engine.Unmatched {
+		if status.Match == engine.Skipped && status.Rule == nil {
+			notes = append(notes, "no limit applies to the request; envoy-rls explain says why")
+		}
+		if entries := o.last.Call().Descriptors[i].Entries; status.Match == engine.Unmatched {
 			hint := explain.Hints(o.last.Domain, tables.At(o.lastAt), entries)[0]
 			notes = append(notes, fmt.Sprintf("%s matches no limit; %s", limits.FormatEntries(entries), hint.Text))
 		}
