@@ -81,7 +81,7 @@ func (s *Settings) meaningSettings() []setting {
 	return []setting{
 		{"algorithm", "", choice(&defaults.Algorithm, algo.Rates...), "For limits that name none: `token_bucket`, `sliding_counter`, `sliding_log`, `leaky_bucket` or, by default, `fixed_window`"},
 		{"charge", "", choice(&defaults.Charge, limits.Charges...), "Which calls spend, where rules do not say: `allowed` or `always`"},
-		{"failure-mode", "", choice(&defaults.FailureMode, limits.FailureModes...).or("error"), "The answer without Redis, where rules do not say: `open`, `closed`, `local` or `error`"},
+		{"failure-mode", "", choice(&defaults.FailureMode, limits.FailureModes...), "The answer without Redis, where rules do not say: `open`, `closed`, `local` or `error`. By default `local` under `limits:`, and `error` in a tree"},
 		{"headers", "", choice(&defaults.Headers, limits.HeaderStyles...).or("none"), "RateLimit headers, where rules do not say: `none`, `draft-06` or `draft-11`"},
 		{"body", "", choice(&defaults.Body, limits.BodyStyles...).or("none"), "A refusal's body, where rules do not say: `none` or `problem`"},
 		{"overlay", "", text(&options.Overlay, "FILE"), "Sets algorithms and other keys on rules that cannot carry them, as over xDS"},

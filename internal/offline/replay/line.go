@@ -171,7 +171,8 @@ func (p *parser) verify() error {
 	case p.attributes != nil && len(p.attributes.given) == 0 && len(p.attributes.found) > 0 && len(p.attributes.lacking()) == len(p.attributes.found):
 		return fmt.Errorf("no line has a field for any attribute, so say with --descriptor how to make them from %s", p.fields.list())
 	case p.attributes == nil && len(p.templates) == 0 && !p.hasMetadata:
-		return fmt.Errorf("no line has the service's dynamic metadata, so name a domain that has limits: with --domain, or say with --descriptor how to make descriptors from %s", p.fields.list())
+		return fmt.Errorf("no line has the service's dynamic metadata, so say with --descriptor how to make descriptors from %s. "+
+			"For a limits: list, --domain is enough", p.fields.list())
 	case p.reserves && !p.duration.present:
 		return fmt.Errorf("a reservation is settled when its request ends, so give --duration: %w", p.fields.lack(p.duration))
 	default:
