@@ -46,14 +46,14 @@ type Options struct {
 
 type server struct {
 	Options
-	guard guard
-	syncs chan struct{} // has an item for each sync of a table that is under way
+	guard                  guard
+	smallSyncs, largeSyncs chan struct{} // have an item for each sync of a table that is under way
 }
 
 // NewHandler returns the handler of the admin port.
 func NewHandler(options Options) http.Handler {
 	s := &server{Options: options, guard: guard{token: strings.TrimSpace(options.Token), readToken: strings.TrimSpace(options.ReadToken)}}
-	s.syncs = make(chan struct{}, maxSyncs)
+	s.smallSyncs, s.largeSyncs = make(chan struct{}, maxSmallSyncs), make(chan struct{}, 1)
 	mux := http.NewServeMux()
 	route := func(pattern string, need access, h http.Handler) {
 		mux.Handle(pattern, s.guard.require(need, checkAuthor(h)))

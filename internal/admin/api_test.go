@@ -202,7 +202,7 @@ func TestTheRefusalOfALargeTableReachesWhoeverSendsIt(t *testing.T) {
 	large := "value\n" + strings.Repeat("again\n", 5_000_000)
 	for token, want := range map[string]string{"right": "the table is unchanged", "look": "token"} {
 		client.Token = token
-		_, err := client.SyncTable(t.Context(), "customers", "customers.csv", strings.NewReader(large), tables.SyncOptions{})
+		_, err := client.SyncTable(t.Context(), "customers", TableFile{Name: "customers.csv"}, strings.NewReader(large), tables.SyncOptions{})
 		require.ErrorContains(t, err, want)
 	}
 

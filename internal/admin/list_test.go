@@ -57,7 +57,9 @@ func TestCommandsTakeWhatALimitIsPer(t *testing.T) {
 
 func TestOverridesOnAList(t *testing.T) {
 	p := newPort(t, listedShop, Options{})
-	override := func(body string) { ask[overrides.Override](p, "POST /api/v1/overrides", `{"domain": "shop", "for": "1h", `+body+`}`) }
+	override := func(body string) {
+		ask[overrides.Override](p, "POST /api/v1/overrides", `{"domain": "shop", "for": "1h", `+body+`}`)
+	}
 	override(`"descriptor": "user=ann", "limit": "posts", "amount": 4`)
 	override(`"descriptor": "user=bob,org=acme", "unlimited": true`)
 	override(`"descriptor": "address=[::ffff:192.0.2.1]:80", "amount": 0`)

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"bytes"
 	"cmp"
 	"io"
 	"net/http"
@@ -20,8 +21,17 @@ import (
 
 const (
 	syncTimeout = 5 * time.Minute // for sending a table's CSV
-	maxSyncs    = 2               // at once on one replica, each with its table in memory
+
+	// A sync has its table in memory, so large ones take turns. A small one, such as an urgent block, does not wait for them.
+	smallSync     = 1 << 20 // bytes
+	maxSmallSyncs = 2
 )
+
+// TableFile says what a sync is sent.
+type TableFile struct {
+	Name   string // for problems
+	Format tablefile.Format
+}
 
 // Synced is what a sync did or, in a dry run, would do.
 type Synced struct {
@@ -72,14 +82,23 @@ func (s *server) syncTable(r *http.Request) (answer Synced, err error) {
 	if r.ContentLength > table.MaxBytes {
 		return answer, fail(http.StatusRequestEntityTooLarge, "%v", tablefile.ErrTooLarge)
 	}
+	start, err := io.ReadAll(io.LimitReader(r.Body, smallSync))
+	if err != nil {
+		return answer, fail(http.StatusBadRequest, "the file broke off, so the table is unchanged: %v", err)
+	}
+	turns := s.smallSyncs
+	if len(start) == smallSync {
+		turns = s.largeSyncs
+	}
 	select {
-	case s.syncs <- struct{}{}:
-		defer func() { <-s.syncs }()
+	case turns <- struct{}{}:
+		defer func() { <-turns }()
 	case <-r.Context().Done():
 		return answer, r.Context().Err()
 	}
-	sheet := tablefile.Read(file, r.Body)
-	problems := sheet.Check(s.Engine.Rules(), answer.Table)
+	rules := s.Engine.Rules()
+	sheet := tablefile.Read(file.Name, io.MultiReader(bytes.NewReader(start), r.Body), file.Format.For(rules, answer.Table))
+	problems := sheet.Check(rules, answer.Table)
 	for _, p := range problems {
 		answer.Warnings = append(answer.Warnings, desc.Printable(p.String()))
 	}
@@ -94,23 +113,31 @@ func (s *server) syncTable(r *http.Request) (answer Synced, err error) {
 }
 
 // syncQuery refuses what it does not know, or a misspelt dry run would be a real one.
-func syncQuery(r *http.Request) (options tables.SyncOptions, file string, err error) {
+func syncQuery(r *http.Request) (options tables.SyncOptions, file TableFile, err error) {
 	query := r.URL.Query()
+	switches := map[string]*bool{"dry_run": &options.DryRun, "force": &options.Force, "list": &file.Format.List}
 	for name := range query {
-		switch name {
-		case "dry_run":
-			options.DryRun, err = strconv.ParseBool(query.Get(name))
-		case "force":
-			options.Force, err = strconv.ParseBool(query.Get(name))
-		case "file":
+		switch {
+		case name == "file", name == "column":
+		case switches[name] == nil:
+			return options, file, fail(http.StatusBadRequest, "unknown parameter %.40q; want dry_run, force, list, column or file", name)
 		default:
-			return options, "", fail(http.StatusBadRequest, "unknown parameter %.40q; want dry_run, force or file", name)
-		}
-		if err != nil {
-			return options, "", fail(http.StatusBadRequest, "%s must be true or false", name)
+			*switches[name], err = strconv.ParseBool(query.Get(name))
+			if err != nil {
+				return options, file, fail(http.StatusBadRequest, "%s must be true or false", name)
+			}
 		}
 	}
-	return options, cmp.Or(query.Get("file"), "CSV"), nil
+	for _, column := range query["column"] {
+		if err := file.Format.AddColumn(column); err != nil {
+			return options, file, fail(http.StatusBadRequest, "column: %v", err)
+		}
+	}
+	if err := file.Format.Validate(); err != nil {
+		return options, file, fail(http.StatusBadRequest, "%v", err)
+	}
+	file.Name = cmp.Or(query.Get("file"), "CSV")
+	return options, file, nil
 }
 
 func (s *server) setRow(r *http.Request, q RowRequest) (answer RowChange, err error) {
@@ -121,6 +148,9 @@ func (s *server) setRow(r *http.Request, q RowRequest) (answer RowChange, err er
 	row, doubt, err := q.row(now)
 	if err != nil {
 		return answer, err
+	}
+	if err := tablefile.CheckValue(s.Engine.Rules(), answer.Table, row.Value); err != nil {
+		return answer, fail(http.StatusBadRequest, "the value %v", err)
 	}
 	if answer.Warnings = tablefile.Doubts(s.Engine.Rules(), answer.Table, row); doubt != "" {
 		answer.Warnings = append(answer.Warnings, doubt)

@@ -28,11 +28,17 @@ func (c Client) Row(ctx context.Context, name, value string) (TableRows, error) 
 	return send[TableRows](ctx, c, http.MethodGet, tableRoute(name)+"?value="+url.QueryEscape(value), nil)
 }
 
-// SyncTable makes a table equal to some CSV. file names that in problems.
-func (c Client) SyncTable(ctx context.Context, name, file string, csv io.Reader, options tables.SyncOptions) (Synced, error) {
+// SyncTable makes a table equal to a file.
+func (c Client) SyncTable(ctx context.Context, name string, file TableFile, data io.Reader, options tables.SyncOptions) (Synced, error) {
 	c.timeout = syncTimeout
-	query := url.Values{"file": {file}, "dry_run": {strconv.FormatBool(options.DryRun)}, "force": {strconv.FormatBool(options.Force)}}
-	return send[Synced](ctx, c, http.MethodPut, tableRoute(name)+"?"+query.Encode(), csv)
+	query := url.Values{"file": {file.Name}, "dry_run": {strconv.FormatBool(options.DryRun)}, "force": {strconv.FormatBool(options.Force)}}
+	if file.Format.List {
+		query.Set("list", "true")
+	}
+	for column, heading := range file.Format.Columns {
+		query.Add("column", column+"="+heading)
+	}
+	return send[Synced](ctx, c, http.MethodPut, tableRoute(name)+"?"+query.Encode(), data)
 }
 
 // SetRow adds a row, or replaces the one of its value.

@@ -42,25 +42,35 @@ func tableArgs(least int) cobra.PositionalArgs {
 func newTableSyncCommand(p Process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "sync NAME FILE",
-		Short: "Make a table equal to a CSV file",
+		Short: "Make a table equal to a CSV file or a list",
 		Long: `Make a table equal to a CSV file, or to standard input if FILE is "-". The first row names the columns:
 value, and optionally group, parent, expires and the names of limits. Rows that the file lacks are removed. A file
-with an error changes nothing.`,
+with an error changes nothing.
+
+For an export with other headings, give --column. For a published list, with one value a line, give --list.`,
 		Example: `  envoy-rls table sync customers customers.csv --dry-run
-  envoy-rls table sync customers customers.csv --reason "nightly export"`,
+  envoy-rls table sync customers customers.csv --reason "nightly export"
+  envoy-rls table sync customers export.csv --column value=ID --column group=Plan
+  envoy-rls table sync blocked drop.txt --list`,
 		Args: tableArgs(2),
 	}
 	c := newOnCall(cmd, p).withAuthor()
 	var options tables.SyncOptions
 	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "check the file and count the changes, but make none")
 	cmd.Flags().BoolVar(&options.Force, "force", false, "go ahead even if over half of the rows are removed")
+	var format tablefile.Format
+	cmd.Flags().BoolVar(&format.List, "list", false, "read one value a line, and skip comments and whatever follows a value")
+	cmd.Flags().Func("column", "`NAME=HEADING` takes a column, such as value or a limit's name, from the file's column with that heading", format.AddColumn)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := format.Validate(); err != nil {
+			return usageError{err}
+		}
 		csv, err := openCSV(cmd, args[1])
 		if err != nil {
 			return err
 		}
 		defer csv.Close()
-		synced, err := c.client().SyncTable(cmd.Context(), args[0], args[1], csv, options)
+		synced, err := c.client().SyncTable(cmd.Context(), args[0], admin.TableFile{Name: args[1], Format: format}, csv, options)
 		if err != nil {
 			return apiError(err)
 		}

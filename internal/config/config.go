@@ -8,6 +8,7 @@ import (
 	"errors"
 	"slices"
 
+	"envoy-rls/internal/config/tablefile"
 	"envoy-rls/internal/config/yamlfile"
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/limits/table"
@@ -32,8 +33,9 @@ type Options struct {
 	MergeDomains bool            // a domain may be spread over several documents
 	Overlay      string          // path of an overlay file, if any
 
-	// Tables are the CSV files of tables, by name. They load with the rules: an error in either leaves both as they were.
-	Tables map[string]string
+	// Tables are the files of tables, by name. They load with the rules: an error in either leaves both as they were.
+	Tables       map[string]string
+	TableFormats map[string]tablefile.Format // of those that are not plain CSV
 
 	HideValues bool // no problem quotes a table's cell
 

@@ -41,7 +41,7 @@ func TestRulesThatDoNotFitInMemoryAreRefused(t *testing.T) {
 		result := parse(config.Options{}, "domain: d\ndescriptors:\n"+descriptors)
 		assert.Nil(t, result.Rules, step)
 		require.Len(t, result.Problems, 1, step)
-		assert.Contains(t, result.Problems[0].Message, "MiB, and it is 48 MiB", step)
+		assert.Contains(t, result.Problems[0].Message, "and it is 48 MiB", step)
 	}
 }
 

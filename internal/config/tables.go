@@ -14,12 +14,13 @@ import (
 type sheets map[string]keptSheet
 
 type keptSheet struct {
-	file  entry
-	sheet *tablefile.Sheet
+	file   entry
+	format tablefile.Format
+	sheet  *tablefile.Sheet
 }
 
-func (s sheets) read(path string) (*tablefile.Sheet, error) {
-	if kept, ok := s[path]; ok && !kept.file.changed() {
+func (s sheets) read(path string, format tablefile.Format) (*tablefile.Sheet, error) {
+	if kept, ok := s[path]; ok && !kept.file.changed() && kept.format.Equal(format) {
 		return kept.sheet, nil
 	}
 	delete(s, path)
@@ -32,9 +33,9 @@ func (s sheets) read(path string) (*tablefile.Sheet, error) {
 		return nil, cause(err)
 	}
 	defer f.Close()
-	sheet := tablefile.Read(path, f)
+	sheet := tablefile.Read(path, f, format)
 	if file.info != nil && file.info.Size() > hashedBytes && sheet.Table != nil {
-		s[path] = keptSheet{file, sheet}
+		s[path] = keptSheet{file, format, sheet}
 	}
 	return sheet, nil
 }
@@ -43,7 +44,7 @@ func (s sheets) read(path string) (*tablefile.Sheet, error) {
 func (b *builder) readTables(rules *limits.RuleSet) (tables table.Set) {
 	for _, name := range slices.Sorted(maps.Keys(b.options.Tables)) {
 		path := b.options.Tables[name]
-		sheet, err := b.sheets.read(path)
+		sheet, err := b.sheets.read(path, b.options.TableFormats[name].For(rules, name))
 		if err != nil {
 			b.Errorf(limits.Source{File: path}, "%v", err)
 			continue

@@ -26,7 +26,7 @@ descriptors:
 
 // fill puts CSV in force as the table "t".
 func (r *rig) fill(csv string) {
-	rows := tablefile.Read("t.csv", strings.NewReader(csv)).Table
+	rows := tablefile.Read("t.csv", strings.NewReader(csv), tablefile.Format{}).Table
 	require.NotNil(r.t, rows)
 	r.SetTables(table.Set{}.With("t", rows))
 }

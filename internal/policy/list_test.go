@@ -62,7 +62,7 @@ func newGateway(tb testing.TB) service {
 }
 
 func (s service) table(name, csv string) {
-	sheet := tablefile.Read(name, strings.NewReader(csv))
+	sheet := tablefile.Read(name, strings.NewReader(csv), tablefile.Format{})
 	require.NotNil(s.tb, sheet.Table)
 	s.SetTables(s.Tables().With(name, sheet.Table))
 }

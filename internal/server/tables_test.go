@@ -90,7 +90,7 @@ func TestUsageFindsATableThatNoRuleUsesOnAnyReplica(t *testing.T) {
 		return b.client().Usage(t.Context(), admin.UsageRequest{Target: admin.Target{Domain: "shop", Descriptor: "user=@" + name}, Table: name})
 	}
 	require.Equal(t, "OK", a.call())
-	_, err := a.client().SyncTable(t.Context(), "billed", "billed.csv", strings.NewReader("value\nu1\n"), tables.SyncOptions{})
+	_, err := a.client().SyncTable(t.Context(), "billed", admin.TableFile{Name: "billed.csv"}, strings.NewReader("value\nu1\n"), tables.SyncOptions{})
 	require.NoError(t, err)
 
 	answer, err := usage("billed")

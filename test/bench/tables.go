@@ -73,7 +73,7 @@ func millisOf(work func()) float64 {
 func (r *rig) admin() admin.Client { return admin.Client{Addr: r.replicas[0].adminAddr} }
 
 func (r *rig) sync(name string, csv io.Reader) {
-	_, err := r.admin().SyncTable(context.Background(), name, "bench.csv", csv, tables.SyncOptions{})
+	_, err := r.admin().SyncTable(context.Background(), name, admin.TableFile{Name: "bench.csv"}, csv, tables.SyncOptions{})
 	must(r.tb, err)
 }
 
@@ -116,7 +116,7 @@ func (b *bench) measureTable(r *rig) {
 
 	tooLong := r.workload.csv(3*r.workload.rows, "")
 	r.table.refusal = millisOf(func() {
-		_, err := r.admin().SyncTable(ctx, customers, "bench.csv", tooLong, tables.SyncOptions{})
+		_, err := r.admin().SyncTable(ctx, customers, admin.TableFile{Name: "bench.csv"}, tooLong, tables.SyncOptions{})
 		if err == nil || !strings.Contains(err.Error(), "at most") {
 			r.tb.Fatalf("bench: a sync of too many rows gave %v", err)
 		}

@@ -137,6 +137,7 @@ func TestEveryOption(t *testing.T) {
 	t.Run("tables come from a ConfigMap or a Secret", func(t *testing.T) {
 		assert.Subset(t, container.Args, []string{
 			"--table=blocked=/etc/envoy-rls/tables/blocked.csv", "--table=customers=/etc/envoy-rls/tables/customers.csv",
+			"--list=blocked", "--column=customers:value=Account: ID",
 		})
 		sources := deployment.Spec.Template.Spec.Volumes[1].Projected.Sources
 		assert.Equal(t, []string{"blocklists", "billing"}, []string{sources[0].ConfigMap.Name, sources[1].Secret.Name})

@@ -190,6 +190,18 @@ func (s saas) awaitEnvoy() {
 	})
 }
 
+func TestPublishedListsAndExportsAreTakenAsTheyAre(t *testing.T) {
+	t.Parallel()
+	export := testenv.TempFile(t, "export.csv", "Account,Email,Tier\racme,ap@acme.example,pro\r")
+	s := startSaaS(t, "--table", "customers="+export, "--column", "value=Account", "--column", "customers:group=Tier")
+	assert.Equal(t, 8, s.passes(10, "x-customer", "acme"))
+
+	assert.Contains(t, s.table(0, "Source;Hits\n192.0.2.1;7\n", "sync", "blocked", "-", "--column", "value=Source"), "1 added")
+	assert.Contains(t, s.table(0, "; Bad hosts\n192.0.2.1 ; R1\n127.0.0.0/8 ; R2\n", "sync", "blocked", "-", "--list"), "1 added")
+	s.await("remote_address=127.0.0.1", "127.0.0.0/8")
+	assert.Zero(t, s.passes(2, "x-customer", "globex"))
+}
+
 func TestATableInAFileReloadsLikeRules(t *testing.T) {
 	t.Parallel()
 	file := testenv.TempFile(t, "customers.csv", "value,group\nacme,pro\n")

@@ -24,8 +24,8 @@ existingRulesConfigMap: ""
 # Such tables and the rules may have 750 KiB together, and about 480 KiB if they are random keys, which Helm cannot compress.
 # Or from a ConfigMap or Secret of yours, of up to 1 MiB, where the key is NAME.csv unless you give one:
 #   tables:
-#     blocked: {configMap: blocklists}
-#     customers: {secret: billing, key: export.csv}
+#     blocked: {configMap: blocklists, key: drop.txt, list: true}
+#     customers: {secret: billing, key: export.csv, columns: {value: ID, group: Plan}}
 tables: {}
 
 redis:

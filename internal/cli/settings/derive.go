@@ -26,6 +26,8 @@ type raw struct {
 	}
 	nodeMetadata string
 
+	tableLists, tableColumns []string
+
 	chargeAllowed bool
 	limitHeaders  bool
 	headerNames   rls.HeaderNames

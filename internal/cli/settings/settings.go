@@ -45,7 +45,7 @@ func ForRules(flags *pflag.FlagSet) func(getenv func(string) string) (config.Opt
 	s := &Settings{sources: map[string]string{}}
 	s.declare(flags, []section{{settings: s.meaningSettings()}})
 	return func(getenv func(string) string) (config.Options, error) {
-		err := s.readAll(getenv)
+		err := errors.Join(s.readAll(getenv), s.deriveTableFormats())
 		s.deriveCharge()
 		s.Rules.Options.IgnoreDotFiles = true
 		return s.Rules.Options, err
@@ -82,7 +82,7 @@ func (s *Settings) Resolve(getenv func(string) string) error {
 		}
 	}
 	s.Telemetry.Options.Stats.Getenv = getenv
-	return s.derive()
+	return errors.Join(s.deriveTableFormats(), s.derive())
 }
 
 func (s *Settings) readAll(getenv func(string) string) error {

@@ -89,7 +89,7 @@ func unusual(row setting) string {
 		"--algorithm": "token_bucket", "--charge": "allowed", "--failure-mode": "open", "--headers": "draft-11", "--body": "problem",
 		"--log-level": "error", "--log-format": "json", "--redis": "other:1", "--http-json": "false", "USE_STATSD": "false",
 		"CONFIG_TYPE": "GRPC_XDS_SOTW", "REDIS_TYPE": "cluster", "REDIS_SOCKET_TYPE": "tcp", "CONFIG_GRPC_XDS_NODE_METADATA": "a=b",
-		"--table": "customers=/other", "--webhook": "http://other",
+		"--table": "customers=/other", "--list": "customers", "--column": "value=ID", "--webhook": "http://other",
 	}
 	byKind := map[string]string{boolKind: "true", "DURATION": "7s", "N": "7", "X": "0.7", "ADDR": "other:7", "PAIRS": "a:b", "PATH": "/other"}
 	switch value := special[row.name()]; {
@@ -120,6 +120,8 @@ func TestEverySettingChangesSomething(t *testing.T) {
 			if row.variable != "REDIS_AWS_IAM_AUTH" {
 				base = append(base, "REDIS_AWS_IAM_AUTH=true")
 			}
+		case row.flag == "list", row.flag == "column":
+			base = append(base, "--table=customers=/file")
 		case strings.Contains(row.variable, "XDS"):
 			base = append(base, "CONFIG_TYPE=GRPC_XDS_SOTW")
 		}

@@ -86,6 +86,8 @@ func (s *Settings) meaningSettings() []setting {
 		{"body", "", choice(&defaults.Body, limits.BodyStyles...).or("none"), "A refusal's body, where rules do not say: `none` or `problem`"},
 		{"overlay", "", text(&options.Overlay, "FILE"), "Sets algorithms and other keys on rules that cannot carry them, as over xDS"},
 		{"table", "", tableFiles(&options.Tables), "Takes a [table](plans.md) from a CSV file, and not from Redis. Repeat it, or separate several with commas"},
+		{"list", "", repeated(&s.raw.tableLists, "TABLE"), "That table's file has [one value a line](plans.md#published-lists). Repeat it, or separate several with commas"},
+		{"column", "", repeated(&s.raw.tableColumns, "TABLE:NAME=HEADING"), "Takes a column of that table from the file's column with [another heading](plans.md#other-headings). With one table, `TABLE:` may be left out. Repeat it, or separate several with commas"},
 		{"merge-domains", "MERGE_DOMAIN_CONFIG", boolean(&options.MergeDomains), "Let a domain be spread over several files"},
 		{"", "STOP_CACHE_KEY_INCREMENT_WHEN_OVERLIMIT", boolean(&s.raw.chargeAllowed), "The same as `--charge allowed`"},
 		{"", "USE_CALENDAR_MONTH_RATE_LIMIT", boolean(&options.CalendarMonths), "The rules' monthly fixed windows without a `time_zone` follow the calendar in UTC. A descriptor's own `limit` does not"},

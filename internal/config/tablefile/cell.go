@@ -7,9 +7,9 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"time"
 
 	"envoy-rls/internal/limits"
+	"envoy-rls/internal/limits/secret"
 	"envoy-rls/internal/limits/table"
 )
 
@@ -18,8 +18,38 @@ import (
 var (
 	rounded         = regexp.MustCompile(`^\d([.,]\d+)?E\+\d+$`)
 	likeAnAddress   = regexp.MustCompile(`^\d+\.\d+\.\d+\.[\d*]+\s*([-/:].*)?$|^[\da-fA-F:]*::[\da-fA-F:]*/.*$`)
+	scientific      = regexp.MustCompile(`^\d(?:[.,](\d+))?[Ee]\+?\d{1,2}$`)
+	formulaError    = regexp.MustCompile(`^#(N/A|(REF|VALUE|NUM|NULL|DIV/0|SPILL|ERROR)!|NAME\?)$`)
 	groupedInThrees = regexp.MustCompile(`^([1-9]\d{0,2}(?:(?:,\d{3})+|(?:\.\d{3})+|(?:[ '’_\x{a0}\x{202f}]\d{3})+)|[1-9]\d*|0)([.,]00?)?$`)
 )
+
+var (
+	errNoAmount      = errors.New(`is no amount: want a whole number such as 5000000, or "unlimited"`)
+	errRepeatsHeader = errors.New("repeats the header; if files were joined, keep only the first one's")
+)
+
+// checkCell finds text that no row can hold, or that is no one's data.
+func checkCell(text string) error {
+	switch {
+	case strings.HasPrefix(text, "#") && formulaError.MatchString(text):
+		return errors.New("is the error of a spreadsheet's formula")
+	case strings.HasPrefix(text, "```"):
+		return errors.New("is a Markdown code fence; remove that line")
+	}
+	return table.CheckText(text)
+}
+
+// matchesAddresses reports whether a row's value could be found for some address.
+func matchesAddresses(value string) bool {
+	_, isRange := table.ParseRange(value)
+	_, isDigest := secret.ParseRow(value)
+	return isRange || isDigest
+}
+
+func addressWithRemark(text string) bool {
+	end := strings.IndexAny(text, "#;\t")
+	return end > 0 && matchesAddresses(trim(text[:end]))
+}
 
 // ParseValue returns a value as a row holds it and, if it is unlikely to be meant, why.
 func ParseValue(text string) (value, doubt string, err error) {
@@ -28,7 +58,10 @@ func ParseValue(text string) (value, doubt string, err error) {
 }
 
 func parseValue(text string) (value string, doubt message, err error) {
-	if err := table.CheckText(text); err != nil {
+	if addressWithRemark(text) {
+		return "", message{}, errors.New("is an address with a remark, so no address would match it; for a published list, give --list")
+	}
+	if err := checkCell(text); err != nil {
 		return "", message{}, err
 	}
 	if strings.Contains(text, "E+") && rounded.MatchString(text) {
@@ -57,19 +90,9 @@ func parseAmount(text string, decimalComma bool) (uint64, error) {
 	if strings.EqualFold(text, "unlimited") {
 		return table.Unlimited, nil
 	}
-	digits := text
-	if text == "" || text[0] == '0' || strings.ContainsFunc(text, notDigit) {
-		parts := groupedInThrees.FindStringSubmatch(text)
-		if parts == nil {
-			return 0, errors.New(`is no amount: want a whole number such as 5000000, or "unlimited"`)
-		}
-		decimalMark := "."
-		if decimalComma {
-			decimalMark = ","
-		}
-		if digits = strings.Join(strings.FieldsFunc(parts[1], notDigit), ""); parts[2] == "" && strings.Count(text, decimalMark) == 1 {
-			return 0, errors.New("could be a fraction; if it is a whole number, write only its digits")
-		}
+	digits, err := digitsOf(text, decimalComma)
+	if err != nil {
+		return 0, err
 	}
 	amount, err := strconv.ParseUint(digits, 10, 64)
 	if err != nil || amount > limits.MaxAmount {
@@ -78,29 +101,38 @@ func parseAmount(text string, decimalComma bool) (uint64, error) {
 	return amount, nil
 }
 
+func digitsOf(text string, decimalComma bool) (string, error) {
+	if text != "" && text[0] != '0' && !strings.ContainsFunc(text, notDigit) {
+		return text, nil
+	}
+	if parts := scientific.FindStringSubmatch(text); parts != nil {
+		return parseScientific(parts[1], text)
+	}
+	parts := groupedInThrees.FindStringSubmatch(text)
+	if parts == nil {
+		return "", errNoAmount
+	}
+	decimalMark := "."
+	if decimalComma {
+		decimalMark = ","
+	}
+	if parts[2] == "" && strings.Count(text, decimalMark) == 1 {
+		return "", errors.New("could be a fraction; if it is a whole number, write only its digits")
+	}
+	return strings.Join(strings.FieldsFunc(parts[1], notDigit), ""), nil
+}
+
 func notDigit(r rune) bool { return r < '0' || r > '9' }
 
-// expiryLayouts are the forms in which the day cannot be taken for the month.
-var expiryLayouts = func() (layouts []string) {
-	for _, date := range []string{"2006-1-2", "2006/1/2", "2.1.2006", "2-Jan-2006", "2 Jan 2006", "2 January 2006", "Jan 2, 2006", "January 2, 2006"} {
-		for _, clock := range []string{
-			"", "T15:04:05Z07:00", " 15:04:05", "T15:04:05", " 15:04", "T15:04", " 15:04:05Z07:00", " 15:04:05Z07", "T15:04:05Z0700",
-			" 15:04:05 Z0700", " 15:04:05 UTC",
-		} {
-			layouts = append(layouts, date+clock)
-		}
+// parseScientific takes 5.00E+06 and 1e+06, but not 1.23E+06, where a spreadsheet's format has likely dropped digits.
+func parseScientific(fraction, text string) (digits string, err error) {
+	number, err := strconv.ParseFloat(strings.Replace(text, ",", ".", 1), 64)
+	digits = strconv.FormatFloat(number, 'f', -1, 64)
+	switch {
+	case err != nil, strings.Contains(digits, "."):
+		return "", errNoAmount
+	case fraction != "" && !strings.HasSuffix(fraction, "0") && len(digits) > 1+len(fraction):
+		return "", errors.New("may have been rounded by a spreadsheet; format the column as whole numbers, and export it again")
 	}
-	return layouts
-}()
-
-// parseExpiry takes a time without a zone to be in UTC, and a date to mean its start.
-func parseExpiry(text string) (time.Time, error) {
-	for _, layout := range expiryLayouts {
-		if t, err := time.Parse(layout, text); err == nil && t.Unix() > 0 {
-			return t.UTC(), nil
-		} else if err == nil { // Exports write 0001-01-01 and 1970-01-01 where they have no date.
-			return time.Time{}, errors.New("is too long ago to be meant; for a row that never expires, leave the cell empty")
-		}
-	}
-	return time.Time{}, errors.New("is no date that can be read without guessing; write it as 2027-06-30 or 2027-06-30T12:00:00Z")
+	return digits, nil
 }

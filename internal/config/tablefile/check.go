@@ -2,6 +2,7 @@ package tablefile
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,7 +12,6 @@ import (
 	"envoy-rls/internal/config/yamlfile"
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/limits/table"
-	"envoy-rls/internal/policy"
 )
 
 // uses has the first line of each group, and of each column within a group. It stops growing at maxUses, which only a file
@@ -34,54 +34,6 @@ func (u uses) add(row table.Row, line int) {
 	}
 }
 
-// vocabulary is what rules take from one table: by group, which is empty for any, the columns in lower case.
-type vocabulary map[string][]string
-
-func vocabularyOf(rules *limits.RuleSet, name string) vocabulary {
-	v := vocabulary{}
-	for _, d := range rules.Domains {
-		for rule := range limits.Walk(d.Rules) {
-			if rule.Table != name {
-				continue
-			}
-			columns := v[rule.Group]
-			for below := range limits.Walk([]*limits.Rule{rule}) {
-				for _, l := range below.Limits {
-					if l.Name != "" && !l.Unlimited {
-						columns = append(columns, strings.ToLower(l.Name))
-					}
-				}
-			}
-			v[rule.Group] = columns
-		}
-		if list := policy.Of(d); list != nil {
-			v.addList(list, name)
-		}
-	}
-	return v
-}
-
-func (v vocabulary) addList(list *policy.List, name string) {
-	take := func(group string, columns ...string) { v[group] = append(v[group], columns...) }
-	for _, a := range list.Attributes {
-		if a.Used() && a.Table == name {
-			take("")
-		}
-	}
-	for _, item := range list.Items {
-		for _, c := range slices.Concat(item.When, item.Unless) {
-			if c.Table == name {
-				take(c.Group)
-			}
-			if c.Table == name && slices.Contains(item.When, c) && !item.Exempt() && !item.Limit.Unlimited {
-				take(c.Group, strings.ToLower(item.Name))
-			}
-		}
-	}
-}
-
-func (v vocabulary) columns() []string { return slices.Concat(slices.Collect(maps.Values(v))...) }
-
 // Check returns all that is wrong or doubtful in the sheet, as the table of that name for these rules. If none of it is
 // an error, [Sheet.Table] may be used.
 func (s *Sheet) Check(rules *limits.RuleSet, name string) yamlfile.Problems {
@@ -95,16 +47,22 @@ func (s *Sheet) Check(rules *limits.RuleSet, name string) yamlfile.Problems {
 	warn := func(line int, m message) { r.Add(m.problem(yamlfile.Warning, s.at(line))) }
 	v := vocabularyOf(rules, name)
 	used := v.columns()
-	if len(v) == 0 {
+	if v.unused() {
 		r.Warnf(s.at(0), "%s", unusedTable(rules, name))
 	}
+	if v.onlyAddresses() && s.notAddressLine > 0 {
+		r.Add(messagef("%.80q %s%s", s.notAddress, notAnAddress, s.listHint).problem(yamlfile.Error, s.at(s.notAddressLine)))
+	}
 	for _, c := range s.columns {
+		if doubt := v.pastBound(c.name, c.greatest); !doubt.empty() {
+			warn(c.greatestLine, doubt)
+		}
 		switch {
 		case c.leftOut() && slices.Contains(used, c.name):
 			r.Add(messagef("%.80s %s", public(c.name), c.misfit).problem(yamlfile.Error, s.at(c.misfitLine)))
 		case c.leftOut():
 			warn(s.headerLine, messagef("%s; it is left out, since not all its cells are amounts (line %d)", v.unusedColumn(c.name), c.misfitLine))
-		case len(v) > 0 && !slices.Contains(used, c.name):
+		case !v.unused() && !slices.Contains(used, c.name):
 			warn(s.headerLine, v.unusedColumn(c.name))
 		}
 	}
@@ -116,10 +74,20 @@ func (s *Sheet) Check(rules *limits.RuleSet, name string) yamlfile.Problems {
 	return r.Problems()
 }
 
+const notAnAddress public = "is no address or range such as 10.0.0.0/8, and rules look up only addresses in this table, so it could never match"
+
+// CheckValue refuses a value that the rules could never find in the table of that name. Its error completes a sentence.
+func CheckValue(rules *limits.RuleSet, name, value string) error {
+	if !matchesAddresses(value) && vocabularyOf(rules, name).onlyAddresses() {
+		return errors.New(string(notAnAddress))
+	}
+	return nil
+}
+
 // Doubts says what the rules make no use of in one row of the table of that name.
 func Doubts(rules *limits.RuleSet, name string, row table.Row) (doubts []string) {
 	v, all := vocabularyOf(rules, name), uses{}
-	if len(v) == 0 {
+	if v.unused() {
 		return []string{unusedTable(rules, name)}
 	}
 	all.add(row, 0)
@@ -128,7 +96,21 @@ func Doubts(rules *limits.RuleSet, name string, row table.Row) (doubts []string)
 			doubts = append(doubts, doubt.full)
 		}
 	}
+	for column, amount := range row.Amounts {
+		if doubt := v.pastBound(column, amount); !doubt.empty() {
+			doubts = append(doubts, doubt.full)
+		}
+	}
 	return doubts
+}
+
+// pastBound says that an amount is more than some limit of that name can count.
+func (v *vocabulary) pastBound(column string, amount uint64) message {
+	l := v.lowest[column]
+	if l == nil || amount <= mostOf(l) || amount == table.Unlimited {
+		return message{}
+	}
+	return messagef("%s counts at most %d, so that is what a greater amount for %.80q gives", l.Algorithm, mostOf(l), public(column))
 }
 
 func (u uses) inOrder() []use {
@@ -136,29 +118,29 @@ func (u uses) inOrder() []use {
 }
 
 // doubt says why a use has no effect, if it has none and some rule uses the table.
-func (v vocabulary) doubt(u use) message {
-	_, ownRule := v[u.group]
-	_, anyGroup := v[""]
+func (v *vocabulary) doubt(u use) message {
+	_, ownRule := v.groups[u.group]
+	_, anyGroup := v.groups[""]
 	switch {
-	case len(v) == 0:
+	case v.unused():
 	case u.column == "" && !ownRule && u.group == "":
 		return messagef("no rule takes a row without a group")
 	case u.column == "" && !ownRule:
 		// The rule without a group takes the row, which is a mistake only if the group is a slip of the pen.
-		if hint := suggest(u.group, slices.Sorted(maps.Keys(v))); !anyGroup || hint != "" {
+		if hint := suggest(u.group, slices.Sorted(maps.Keys(v.groups))); !anyGroup || hint != "" {
 			return messagef("no rule uses the group %.80q%s", u.group, hint)
 		}
 	case u.column == "":
 	case !slices.Contains(v.columns(), u.column):
 		return v.unusedColumn(u.column)
-	case (ownRule || anyGroup) && !slices.Contains(v[u.group], u.column) && !slices.Contains(v[""], u.column):
+	case (ownRule || anyGroup) && !slices.Contains(v.groups[u.group], u.column) && !slices.Contains(v.groups[""], u.column):
 		return messagef("the amount for %.80q has no effect: no rule for the row's group has a limit of that name", public(u.column))
 	}
 	return message{}
 }
 
-func (v vocabulary) unusedColumn(name string) message {
-	return messagef("no rule uses the column %.80q%s", name, suggest(name, append(slices.Sorted(slices.Values(v.columns())), "group", "parent", "expires")))
+func (v *vocabulary) unusedColumn(name string) message {
+	return messagef("no rule uses the column %.80q%s", name, suggest(name, append(v.columns(), ownColumns[1:]...)))
 }
 
 func unusedTable(rules *limits.RuleSet, name string) string {

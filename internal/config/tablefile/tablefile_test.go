@@ -26,7 +26,7 @@ descriptors:
 `
 
 func read(t *testing.T, csv string) (*table.Table, yamlfile.Problems) {
-	sheet := tablefile.Read("c.csv", strings.NewReader(csv))
+	sheet := tablefile.Read("c.csv", strings.NewReader(csv), tablefile.Format{})
 	return sheet.Table, sheet.Check(configtest.Rules(t, "rules.yaml", rules), "customers")
 }
 
@@ -42,17 +42,26 @@ func TestFilesAsPeopleSaveThemGiveTheSameTable(t *testing.T) {
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(clean, ",", "\t"))
 	require.NoError(t, err)
 	for name, csv := range map[string]string{
-		"clean":                clean,
-		"a BOM and CRLF":       "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
-		"a BOM before a quote": "\ufeff" + `"value"` + strings.TrimPrefix(clean, "value"),
-		"semicolons":           "value;group;month;expires\nacme;pro;;\nglobex;pro;5.000.000;30.06.2027",
-		"a line for Excel":     "sep=;\n" + strings.ReplaceAll(clean, ",", ";"),
-		"Excel's Unicode text": utf16,
-		"any case and order":   "Expires,GROUP,Month,Value\n,Pro,,acme\n2027-06-30 00:00:00,PRO,5000000.00,globex\n",
-		"spaces":               " value , group , month , expires\n acme , pro , , \nglobex\u00a0, pro, 5 000 000, 2027-06-30\n",
-		"empty rows and cells": "\n,,,\nvalue,group,month,expires,,\n\nacme,pro\n , ,\nglobex,pro,5000000,2027-06-30,,\n\n",
-		"a space, then quotes": strings.Replace(clean, "5000000", ` " 5,000,000 "`, 1),
-		"thousands in quotes":  strings.Replace(clean, "5000000", `"5,000,000"`, 1),
+		"clean":                    clean,
+		"a BOM and CRLF":           "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
+		"a BOM before a quote":     "\ufeff" + `"value"` + strings.TrimPrefix(clean, "value"),
+		"semicolons":               "value;group;month;expires\nacme;pro;;\nglobex;pro;5.000.000;30.06.2027",
+		"a line for Excel":         "sep=;\n" + strings.ReplaceAll(clean, ",", ";"),
+		"Excel's Unicode text":     utf16,
+		"any case and order":       "Expires,GROUP,Month,Value\n,Pro,,acme\n2027-06-30 00:00:00,PRO,5000000.00,globex\n",
+		"spaces":                   " value , group , month , expires\n acme , pro , , \nglobex\u00a0, pro, 5 000 000, 2027-06-30\n",
+		"empty rows and cells":     "\n,,,\nvalue,group,month,expires,,\n\nacme,pro\n , ,\nglobex,pro,5000000,2027-06-30,,\n\n",
+		"a space, then quotes":     strings.Replace(clean, "5000000", ` " 5,000,000 "`, 1),
+		"CR line ends":             strings.ReplaceAll(clean, "\n", "\r"),
+		"a title":                  "Plans for \"June\",,,\n" + clean,
+		"details of the export":    "# From billing, by night\nExported:,2027-01-01\n" + clean,
+		"a block above":            "Report,Plans\nRows,2\n,\n" + clean,
+		"row numbers":              ",value,group,month,expires\n0,acme,pro,,\n1,globex,pro,5000000,2027-06-30\n",
+		"unnamed notes":            "value,,group,month,expires,\nacme,,pro,,,call them\nglobex,x,pro,5000000,2027-06-30,\n",
+		"all of a sheet's columns": strings.ReplaceAll(clean, "\n", strings.Repeat(",", 16380)+"\n"),
+		"an exponent":              strings.Replace(clean, "5000000", "5.00E+06", 1),
+		"pasted text":              strings.Replace(clean, "acme", "\u200bacme", 1),
+		"thousands in quotes":      strings.Replace(clean, "5000000", `"5,000,000"`, 1),
 	} {
 		rows, problems := read(t, csv)
 		if assert.Empty(t, problems, name) {
@@ -66,7 +75,7 @@ func TestAnErrorHasItsLineAndCause(t *testing.T) {
 		"":                     "the file is empty",
 		"id,group\na,pro":      `:1: error: the first row must name the columns, and one of them "value"`,
 		"value,Group,group":    `:1: error: two columns are named "group"`,
-		"value\ra\rb\r":        ":1: error: the header",
+		"value\ra\rb\ra":       `:4: error: the value "a" already has a row, on line 2`,
 		"value\na\n\nb\n a":    `:5: error: the value "a" already has a row, on line 2`,
 		"value\n::1\n0::1/128": `:3: error: the value "::1" already has a row, on line 2`,
 		"value\na\nValue":      ":3: error: value \"Value\" repeats the header",
@@ -76,6 +85,17 @@ func TestAnErrorHasItsLineAndCause(t *testing.T) {
 		"value,group\n,pro":    ":2: error: the row has no value",
 
 		"value,month\na,5,000,000":            `:2: error: cell 3, "000", is in no named column`,
+		"value,month,\na,5,000":               `:2: error: cell 3, "000", is in no named column`,
+		"Title\n\nvalue,month\na,\"1":         ":4: error: extraneous or missing",
+		"a,pro\nvalue,group\nz,pro":           ":1: error: this looks like a row, but the header is below it",
+		"value,month\na,1\nTotal,1\n,":        ":3: error: the last row looks like a sum",
+		"value,group\na,#N/A":                 "the error of a spreadsheet's formula",
+		"```csv\nvalue,group\na,pro\n```":     "code fence",
+		"PK\x03\x04":                          "save the sheet as CSV",
+		"v\x00a\x00l\x00":                     "UTF-16 without a byte order mark",
+		"value,month\na,1.23E+06":             "may have been rounded",
+		"value,expires\na,46000":              "a spreadsheet's count of days",
+		"value,expires\na,30/06/27":           "which number is the day",
 		"value,month\na,1\nb,lots":            `:3: error: month "lots" is no amount`,
 		"value,month\na,-1":                   "is no amount",
 		"value,month\na,1.5":                  "is no amount",
@@ -115,7 +135,7 @@ c.csv:6: warning: 10.0.0.1/8 means all of 10.0.0.0/8
 c.csv:7: warning: "10.0.0.*" is no address or range such as 10.0.0.0/8, so it is compared as text`, problems.String())
 	assert.Contains(t, listed(rows), "a: group pro, mnoth 1")
 
-	other := tablefile.Read("c.csv", strings.NewReader("value\na")).Check(configtest.Rules(t, "rules.yaml", rules), "customer")
+	other := tablefile.Read("c.csv", strings.NewReader("value\na"), tablefile.Format{}).Check(configtest.Rules(t, "rules.yaml", rules), "customer")
 	assert.Contains(t, other.String(), `no rule uses the table "customer" (did you mean "customers"?)`)
 }
 
@@ -123,7 +143,7 @@ func TestARedactedProblemHasItsLineAndCauseButNoCell(t *testing.T) {
 	for csv, want := range map[string]string{
 		"k777,pro":                          `:1: error: the first row must name the columns, and one of them "value"; it has (hidden)`,
 		"k777,k777":                         ":1: error: two columns are named (hidden)",
-		"value\rk777\r":                     ":1: error: the header (hidden) holds a line break",
+		"k777\nvalue\na":                    ":1: warning: (hidden) is taken for a title",
 		"k777,value\n1,a":                   ":1: warning: no rule uses the column (hidden)",
 		"k777,value\nk777,a":                ":1: warning: no rule uses the column (hidden); it is left out",
 		"value,mnoth\na,1":                  `:1: warning: no rule uses the column (hidden) (did you mean "month"?)`,
@@ -156,7 +176,7 @@ func TestTheEndOfALongListSaysSoWhenRedacted(t *testing.T) {
 }
 
 func TestAFileThatBreaksOffIsNoTable(t *testing.T) {
-	sheet := tablefile.Read("c.csv", io.MultiReader(strings.NewReader("value\na\n"), iotest.ErrReader(errors.New("connection reset"))))
+	sheet := tablefile.Read("c.csv", io.MultiReader(strings.NewReader("value\na\n"), iotest.ErrReader(errors.New("connection reset"))), tablefile.Format{})
 	assert.Nil(t, sheet.Table)
 }
 

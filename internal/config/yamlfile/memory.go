@@ -65,6 +65,7 @@ func weight(data []byte) int64 {
 type budget struct {
 	needed    int64
 	held      int64         // by the rest of the process; 0 until the load outgrows smallLoad
+	limit     int64         // Go's, likewise
 	refusedAt limits.Source // where needed passed the limit, if it has
 }
 
@@ -104,9 +105,9 @@ func (r *Reader) Reserve(at limits.Source, bytes int64) bool {
 		return true
 	}
 	if b.held == 0 {
-		b.held = liveHeap()
+		b.held, b.limit = liveHeap(), debug.SetMemoryLimit(-1)
 	}
-	if !b.refused() && b.limitNeeded() > debug.SetMemoryLimit(-1) {
+	if !b.refused() && b.limitNeeded() > b.limit {
 		b.refusedAt = at
 	}
 	return !b.refused()
@@ -118,9 +119,9 @@ func (b *budget) limitNeeded() int64 { return (b.held + b.needed) / heapPercent 
 
 func (b *budget) problem() Problem {
 	return Problem{Source: b.refusedAt, Severity: Error, Message: fmt.Sprintf(
-		"not enough memory: loading these rules beside what is loaded already needs a Go memory limit of %d MiB, and it is %d MiB; "+
-			"raise GOMEMLIMIT, which by default is three quarters of the container's memory, or load fewer rules",
-		b.limitNeeded()>>20+1, debug.SetMemoryLimit(-1)>>20)}
+		"not enough memory: loading this beside what is loaded already needs a Go memory limit of %d MiB or more, and it is %d MiB; "+
+			"raise GOMEMLIMIT, which by default is three quarters of the container's memory, or load less",
+		b.limitNeeded()>>20+1, b.limit>>20)}
 }
 
 func liveHeap() int64 {

@@ -48,7 +48,7 @@ func readTables(n yamlfile.Node) map[string]*table.Table {
 			field.Errorf("write the table's CSV on the lines below, after a |; for a file, give --table %s=FILE", field.Name())
 			continue
 		}
-		sheet := tablefile.Read(field.Name(), strings.NewReader(field.Text()))
+		sheet := tablefile.Read(field.Name(), strings.NewReader(field.Text()), tablefile.Format{})
 		for _, p := range sheet.Check(limits.NewRuleSet(), field.Name()).Errors() {
 			field.Errorf("%s: %s", p.Source, p.Message)
 		}

@@ -3,8 +3,8 @@ clusterDomain: corp.internal
 imagePullSecrets: [{name: pull}]
 existingRulesConfigMap: mine
 tables:
-  blocked: {configMap: blocklists}
-  customers: {secret: billing, key: export.csv}
+  blocked: {configMap: blocklists, list: true}
+  customers: {secret: billing, key: export.csv, columns: {value: "Account: ID"}}
 redis:
   urlSecret: {name: redis}
 admin:

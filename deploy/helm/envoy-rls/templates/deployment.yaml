@@ -38,8 +38,16 @@ spec:
             - --admin-addr={{ if not (include "envoy-rls.adminOpen" .) }}127.0.0.1{{ end }}:6070
             - --drain={{ int .Values.drainSeconds }}s
             - --replicas={{ ternary .Values.autoscaling.minReplicas .Values.replicas .Values.autoscaling.enabled | max 1 }}
-            {{- range $name, $_ := .Values.tables }}
+            {{- range $name, $table := .Values.tables }}
             - --table={{ $name }}=/etc/envoy-rls/tables/{{ $name }}.csv
+            {{- if kindIs "map" $table }}
+            {{- if $table.list }}
+            - --list={{ $name }}
+            {{- end }}
+            {{- range $column, $heading := $table.columns }}
+            - {{ printf "--column=%s:%s=%s" $name $column $heading | quote }}
+            {{- end }}
+            {{- end }}
             {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
