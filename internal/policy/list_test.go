@@ -185,6 +185,19 @@ limits:
 	})
 }
 
+func TestAPathThatPicksTwoItemsPaysTheMore(t *testing.T) {
+	newService(t, `
+limits:
+  - {name: a, when: {path: /login*}, rate: 5/minute, charge_on: [401]}
+  - {name: a, when: {path: /chat*}, rate: 900/minute, cost: tokens}
+  - {name: a, rate: 100/minute}
+`).expect(limits.Request, map[string]string{
+		"path=/login":           "a 5 limit=a reserves 1",
+		"path=/login/../search": "a 5 limit=a",
+		"path=/search/../chat":  "a 900 limit=a reserves 90; a 100 limit=a",
+	})
+}
+
 func TestDeclaredAttributes(t *testing.T) {
 	newService(t, `
 attributes:

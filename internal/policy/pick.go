@@ -15,7 +15,10 @@ type pick struct {
 	rowOf     *Attribute    // whose row gave the amount, if one did
 	unread    bool
 	spellings [2]bool // of the path, under which it is the first of its name to match
-	leastCost uint64  // that of another pick, for which it stands
+
+	// It may also stand for another pick on its counter.
+	leastCost uint64 // that one's
+	always    bool   // their charge_on differs, so it is charged whatever the status
 }
 
 // pickAll returns the items that apply, in the order of the list.
@@ -54,7 +57,7 @@ func (r *request) pickFirst(candidates []int32) (rest []int32) {
 			r.picks = append(r.picks, r.pickOf(c.item, spelling(s), c.unread))
 		}
 	}
-	if both := r.picks[first:]; len(both) == 2 && both[0].sharesCounter(&both[1]) {
+	if both := r.picks[first:]; len(both) == 2 && both[0].mergesWith(&both[1]) {
 		r.picks = append(r.picks[:first], stricter(both[0], both[1]))
 	}
 	return candidates
@@ -114,8 +117,11 @@ func (r *request) pickOf(it *Item, s spelling, unread bool) pick {
 	return p
 }
 
-func (p *pick) sharesCounter(other *pick) bool {
-	return p.counts() && other.counts() && p.limit.CountsLike(other.limit) && p.apartBy() == other.apartBy()
+// mergesWith reports whether one charge can do for two picks. That takes one counter, and costs of which the greater is known.
+func (p *pick) mergesWith(other *pick) bool {
+	a, b := &p.item.Charging, &other.item.Charging
+	ordered := a.Cost.Kind == FixedCost && b.Cost.Kind == FixedCost || a.Cost == b.Cost && slices.Equal(a.Statuses, b.Statuses)
+	return ordered && p.counts() && other.counts() && p.limit.CountsLike(other.limit) && p.apartBy() == other.apartBy()
 }
 
 func (p *pick) counts() bool { return p.limit != nil && !p.limit.Unlimited && p.limit.Cost > 0 }
@@ -135,6 +141,7 @@ func stricter(a, b pick) pick {
 		a, b = b, a
 	}
 	a.leastCost, a.unread, a.spellings = b.item.Charging.Cost.Fixed, a.unread || b.unread, [2]bool{true, true}
+	a.always = !slices.Equal(a.item.Charging.Statuses, b.item.Charging.Statuses)
 	return a
 }
 
@@ -194,7 +201,7 @@ func (r *request) expand(into *limits.Expansion, request *limits.Descriptor, hit
 	picks := r.pickAll()
 	for i := range picks {
 		p := &picks[i]
-		reserves := p.item.Reserves() && request.Form == limits.Request
+		reserves := p.item.Reserves() && !p.always && request.Form == limits.Request
 		if request.Phase == limits.Settle && !reserves || p.item.InFlight() && !reserves {
 			continue
 		}
