@@ -72,11 +72,21 @@ func (s listScope) attribute(at yamlfile.Node, name string) *policy.Attribute {
 	}
 	known := slices.Sorted(maps.Keys(s.attributes))
 	meant, near := spelling.Closest(name, known)
+	var header string
+	for _, other := range known {
+		if a := s.attributes[other]; a.Kind == policy.Header && strings.EqualFold(a.Field, name) {
+			header = other
+		}
+	}
 	switch {
 	case slices.Contains([]string{"ip", "client_ip", "remote_address", "source_ip"}, strings.ToLower(name)):
 		at.Errorf(`unknown attribute %.80q; did you mean "address"?`, name)
+	case header != "":
+		at.Errorf("unknown attribute %.80q; that header is declared as %s", name, header)
 	case near:
 		at.Errorf("unknown attribute %.80q; did you mean %q?", name, meant)
+	case slices.Contains([]string{"header", "headers", "query", "claim"}, name):
+		at.Errorf("a %s needs a name under attributes, such as plan: {%[1]s: NAME}; then use that name here", strings.TrimSuffix(name, "s"))
 	default:
 		at.Errorf("unknown attribute %.80q; this file has %s. Declare another under attributes, such as %.80s: {header: NAME}",
 			name, strings.Join(known, ", "), attributeNameFor(name))

@@ -14,6 +14,9 @@ func (s listScope) readConditions(n yamlfile.Node) (conditions policy.Conditions
 	switch {
 	case !n.Written():
 		return nil
+	case n.IsList():
+		n.Errorf("%s takes one mapping, all of which must hold; for alternatives, list the values, as in {path: [/a, /b]}, or give two items one name", n.Name())
+		return nil
 	case !n.IsMap() || len(n.Map().Fields) == 0:
 		n.Errorf("%s takes attributes and what each must be, such as {method: POST, path: /login}", n.Name())
 		return nil

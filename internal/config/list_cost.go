@@ -38,11 +38,7 @@ func readStatuses(n yamlfile.Node) (ranges []policy.StatusRange) {
 	if !n.Written() {
 		return nil
 	}
-	items := []yamlfile.Node{n}
-	if n.IsList() || !n.Given() {
-		items = filledList(n)
-	}
-	for _, item := range items {
+	for _, item := range oneOrMore(n) {
 		text := strings.ToLower(item.Text())
 		if !status.MatchString(text) {
 			item.Errorf("charge_on takes HTTP statuses, such as [401, 403] or [2xx]; not %.80q", text)

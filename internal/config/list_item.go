@@ -91,11 +91,7 @@ func (s listScope) readPer(n yamlfile.Node) (names []string) {
 	if !n.Written() {
 		return nil
 	}
-	items := []yamlfile.Node{n}
-	if n.IsList() || !n.Given() {
-		items = filledList(n)
-	}
-	for _, item := range items {
+	for _, item := range oneOrMore(n) {
 		_, isUnit := unitNamed(item.Text())
 		switch name := item.Text(); {
 		case item.IsMap() || item.IsList():

@@ -121,3 +121,11 @@ func filledList(n yamlfile.Node) []yamlfile.Node {
 	}
 	return items
 }
+
+// oneOrMore reads a value that may also be a list of them.
+func oneOrMore(n yamlfile.Node) []yamlfile.Node {
+	if n.IsList() || !n.Given() {
+		return filledList(n)
+	}
+	return []yamlfile.Node{n}
+}

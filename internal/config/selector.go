@@ -69,12 +69,8 @@ func readValues(list yamlfile.Node) []string {
 
 // readRanges takes one range or a list of them. An address alone is a range of one.
 func readRanges(n yamlfile.Node) []netip.Prefix {
-	items := []yamlfile.Node{n}
-	if n.IsList() || !n.Given() {
-		items = filledList(n)
-	}
 	var ranges []netip.Prefix
-	for _, item := range items {
+	for _, item := range oneOrMore(n) {
 		text := item.Text()
 		prefix, err := netip.ParsePrefix(text)
 		if addr, notAddr := netip.ParseAddr(text); notAddr == nil {

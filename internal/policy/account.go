@@ -89,7 +89,7 @@ func (l *List) Example() *limits.Descriptor {
 	for _, item := range l.Items[:min(len(l.Items), tries)] {
 		var d limits.Descriptor
 		for _, c := range item.When {
-			if len(c.Texts) > 0 {
+			if len(c.Texts) > 0 && !c.attribute.Secret {
 				d.Entries = append(d.Entries, limits.Entry{Key: c.Attribute, Value: strings.ReplaceAll(c.Texts[0], "*", "test")})
 			}
 		}

@@ -61,12 +61,14 @@ func (cs Conditions) String() string {
 	return strings.Join(texts, ",")
 }
 
-func (c *Condition) String() string {
-	like := limits.Rule{Key: c.Attribute, Values: c.Texts, CIDRs: c.Ranges, Regex: c.Regex, Table: c.Table, Group: c.Group}
-	if c.attribute != nil {
-		like.Secrecy = limits.SecrecyOf(c.attribute.Secret)
+func (c *Condition) String() string { return c.asRule().Selector() }
+
+// asRule is for showing the condition as a tree's are shown, with secrets masked.
+func (c *Condition) asRule() *limits.Rule {
+	return &limits.Rule{
+		Key: c.Attribute, Values: c.Texts, CIDRs: c.Ranges, Regex: c.Regex, Table: c.Table, Group: c.Group,
+		Secrecy: limits.SecrecyOf(c.attribute.Secret),
 	}
-	return like.Selector()
 }
 
 // truth is whether something holds. "And" is the least of its parts.

@@ -121,7 +121,8 @@ func overlap(a, b string) bool {
 
 // ends returns the text before the first star of a wildcard that has one, and after the last.
 func ends(wildcard string) (start, end string) {
-	return wildcard[:strings.Index(wildcard, "*")], wildcard[strings.LastIndex(wildcard, "*")+1:]
+	start, _, _ = strings.Cut(wildcard, "*")
+	return start, wildcard[strings.LastIndex(wildcard, "*")+1:]
 }
 
 func all[T any](items []T, holds func(T) bool) bool {

@@ -144,7 +144,8 @@ func (s *shelf) add(k key, item int32) {
 
 // find returns the positions of the items that the request could match, in order.
 func (x *index) find(r *request) []int32 {
-	found := append(r.candidates[:0], x.always...)
+	found := r.candidates[:0]
+	found = append(found, x.always...)
 	for _, s := range x.shelves {
 		v := r.values[s.attribute.slot]
 		switch {

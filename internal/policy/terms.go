@@ -27,7 +27,7 @@ func (l *List) Terms(rule *limits.Rule) limits.Terms {
 func (cs Conditions) inFull() string {
 	texts := make([]string, len(cs))
 	for i, c := range cs {
-		choices := slices.Clone(c.Texts)
+		choices := slices.Clone(c.asRule().ShownAll(c.Texts))
 		for _, p := range c.Ranges {
 			choices = append(choices, p.String())
 		}

@@ -31,6 +31,7 @@ var syntaxFixes = [][2]string{
 	{strayColon, "check the indentation, put a colon and a space after a key, and quote a value that holds a colon"},
 	{"did not find expected key", "check the indentation of this line and those above it"},
 	{"expected '-' indicator", "check the indentation of this line and those above it"},
+	{"expected ',' or", "close each { and [, and within them quote a value that holds a brace or a bracket"},
 	{openQuote, "close the quote that opens on this line"},
 	{"UTF-8", "save the file as UTF-8"},
 	{"control characters", "save the file as UTF-8"},

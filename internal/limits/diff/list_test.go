@@ -43,3 +43,11 @@ func TestEditsOfAList(t *testing.T) {
 	moved := diff.Between(configtest.Rules(t, "a", before), configtest.Rules(t, "a", strings.Replace(before, "x-user", "x-id", 1)), 10)
 	assert.Equal(t, "0 added, 0 removed, 2 changed; 2 with counters that start afresh", moved.String())
 }
+
+func TestAnEditDoesNotShowASecret(t *testing.T) {
+	const rules = "domain: d\nattributes: {key: {header: x-api-key}}\nlimits: [{name: a, when: {key: sk-0123456789abcdef}, rate: 1/s}]"
+	changes := diff.Between(configtest.Rules(t, "a", rules), configtest.Rules(t, "a", strings.Replace(rules, "0123", "9876", 1)), 10).Changes
+	if assert.Len(t, changes, 1) {
+		assert.NotContains(t, changes[0].String(), "456789")
+	}
+}

@@ -116,8 +116,7 @@ func (p *parser) object(text []byte) *fastjson.Value {
 
 func (p *parser) callOf(line *fastjson.Value) limits.Call {
 	if p.attributes != nil {
-		descriptors := append(p.request.call.Descriptors[:0], p.attributes.request(line))
-		return limits.Call{Domain: p.domain, Descriptors: fill(descriptors, p.templates)}
+		return limits.Call{Domain: p.domain, Descriptors: fill(append(p.request.call.Descriptors[:0], p.attributes.request(line)), p.templates)}
 	}
 	if len(p.templates) > 0 {
 		return limits.Call{Domain: p.domain, Descriptors: fill(p.request.call.Descriptors[:0], p.templates)}
