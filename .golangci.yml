@@ -52,8 +52,8 @@ linters:
     depguard:
       rules:
         model:
-          files: ["**/internal/limits/**", "**/internal/policy/**", "**/internal/store/**", "**/internal/engine/**", "!$test"]
-          allow: [$gostd, envoy-rls/internal/limits, envoy-rls/internal/store, github.com/gaissmai/bart, github.com/cespare/xxhash/v2]
+          files: ["**/internal/limits/**", "**/internal/policy/**", "**/internal/store/**", "**/internal/engine/**", "**/internal/ledger/**", "!$test"]
+          allow: [$gostd, envoy-rls/internal/limits, envoy-rls/internal/store, envoy-rls/internal/ledger, github.com/gaissmai/bart, github.com/cespare/xxhash/v2]
         connections:
           files: ["**/internal/redisbackend/redisconn/**", "!$test"]
           deny:

@@ -147,7 +147,7 @@ func (s *server) describeCounter(call *limits.Call, c *engine.Outcome) Counter {
 		ResetIn: seconds(c.Reset), Cooldown: seconds(c.CooldownFor),
 		Reservations: int64(c.Open), Expired: int64(c.Expired), Offences: int64(c.Offences),
 	}
-	if c.Shared(call) {
+	if c.Limit.Shared() {
 		counter.SharedBy = desc.Pattern(c.Limit, &call.Descriptors[0], false)
 	}
 	if c.Wait != store.Never {

@@ -23,9 +23,9 @@ func (e evidence) outage() *Finding {
 		f.Summary, f.Advice = "Part of Redis is down", "Failure modes answer for the counters that are on it."
 	case e.redis.Full:
 		f.Summary = "Redis is out of memory"
-		f.Advice = "It refuses to count, so each replica enforces its share, and closed domains refuse. Raise its maxmemory."
+		f.Advice = "It refuses to start new counters, so for those each replica enforces its share, and closed domains refuse. Raise its maxmemory."
 		if e.shadowMode {
-			f.Advice = "It refuses to count. Raise its maxmemory."
+			f.Advice = "It refuses to start new counters. Raise its maxmemory."
 		}
 	case failed > 0:
 		f.Severity, f.Summary = Warning, "Failure modes answered "+plural(failed, "call")+" in the last minute"
@@ -40,6 +40,31 @@ func (e evidence) outage() *Finding {
 		f.Advice += " This page shows one replica until Redis is back."
 	}
 	return f
+}
+
+// backlog is for usage that replicas have counted by themselves: what is waiting, and what was dropped in the last hour.
+func (e evidence) backlog() *Finding {
+	var counters, settles uint64
+	var dropped []string
+	for _, m := range e.view.Members {
+		counters += uint64(m.Backlog.Counters)
+		settles += uint64(m.Backlog.Settles)
+		if time.Since(m.Backlog.Dropped) < time.Hour {
+			dropped = append(dropped, m.Name)
+		}
+	}
+	waiting := fmt.Sprintf("The usage of %s, and %s, are waiting for Redis", plural(counters, "counter"), plural(settles, "settle"))
+	switch {
+	case dropped != nil:
+		return &Finding{
+			Severity: Warning, Summary: "Usage that Redis had not heard of was dropped in the last hour", Lines: dropped,
+			Advice: waiting + ". These replicas ran out of room or time, so some counts are too low. Raise --memory-counters.",
+		}
+	case counters+settles > 0:
+		return &Finding{Severity: Note, Summary: waiting, Advice: "It is delivered once Redis answers. Until then the counts in Redis are too low."}
+	default:
+		return nil
+	}
 }
 
 var modeEffects = map[limits.FailureMode]string{

@@ -141,7 +141,7 @@ func TestFindings(t *testing.T) {
 				e.redis.Full = true
 				failing(e, "shop", limits.FailLocal, reports.Counts{reports.Allowed: 7, reports.Refused: 3})
 			},
-			"critical: Redis is out of memory. It refuses to count, so each replica enforces its share, and closed domains refuse. " +
+			"critical: Redis is out of memory. It refuses to start new counters, so for those each replica enforces its share, and closed domains refuse. " +
 				"Raise its maxmemory.|On each replica's share: shop (10 calls in the last minute, 3 refused)",
 		},
 		{

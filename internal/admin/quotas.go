@@ -68,7 +68,7 @@ func (s *server) describeShare(p *rlqs.Pool) Share {
 	if p.Long && !p.Limit.Uncapped {
 		share.Left = new(max(p.Left, 0))
 	}
-	if p.Limit.Shares(p.Counter, p.Domain, p.Entries) {
+	if p.Limit.Shared() {
 		if pattern := desc.Pattern(p.Limit, bucket, s.HideValues); pattern != "" {
 			share.Shared, share.Example, share.Descriptor = true, share.Descriptor, pattern
 		}

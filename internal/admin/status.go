@@ -28,7 +28,7 @@ type Redis struct {
 	Address string     `json:"address,omitempty"`
 	Since   time.Time  `json:"since,omitzero"` // when it went down
 	Error   string     `json:"error,omitempty"`
-	Full    bool       `json:"full,omitempty"` // it answers, but refuses to count
+	Full    bool       `json:"full,omitempty"` // it answers, but refuses to start new counters
 
 	EvictionPolicy  string `json:"eviction_policy,omitempty"`  // if it can drop counters
 	EvictionUnknown bool   `json:"eviction_unknown,omitempty"` // a primary has not given its policy

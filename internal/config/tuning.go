@@ -79,9 +79,10 @@ func (t tuning) fitting(algorithm algo.Algorithm, unit limits.Unit) tuning {
 	if !traits.Burst {
 		t.burst = 0
 	}
-	if !traits.Holds {
+	if !traits.Holds && !traits.Places {
 		t.maxWait = nil
-	} else {
+	}
+	if traits.Holds {
 		t.lease, t.notifyAt = 0, nil
 	}
 	if !traits.Calendar {

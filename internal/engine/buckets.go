@@ -29,15 +29,14 @@ type Meter struct {
 	Limit   *limits.Limit // with any row or override applied
 	Cost    float64       // of one request
 	Role    store.Role    // Advisory if it refuses nothing
+	Group   store.Group   // quotas with the same one, other than 0, have room only together
 	Shadow  bool          // it would refuse, but for a shadow mode
 
 	// Offline says that there is no counter to ask. Either its limit is 0, or its table is unread and Failure answers.
 	Offline bool
 	Failure limits.FailureMode
 
-	measured    limits.CounterID // see [Outcome.Measured]
 	failureMode limits.FailureMode
-	limit       int // which of the bucket's limits it counts for; one may have several counters
 }
 
 // MatchBucket finds the limits of a bucket, whose entries have no order and no key twice.
@@ -59,27 +58,25 @@ func (e *Engine) MatchBucket(domain string, entries []limits.Entry, now time.Tim
 }
 
 func (e *Engine) addMeters(b *Bucket, plan Plan) {
-	limit := -1
 	for i := range plan {
-		switch op := &plan[i]; {
-		case op.Algorithm.Traits().Places && op.Limit.Amount > 0:
+		if op := &plan[i]; op.Algorithm.Traits().Places && op.Limit.Amount > 0 {
 			b.Unenforced = true
-		case op.Part != ceiling:
-			if op.Part == Main {
-				limit++
-			}
-			b.Meters = append(b.Meters, e.meterOf(op, plan.measured(i), limit))
+		} else {
+			b.Meters = append(b.Meters, e.meterOf(op))
 		}
 	}
 }
 
-func (e *Engine) meterOf(op *Planned, measured limits.CounterID, limit int) Meter {
+func (e *Engine) meterOf(op *Planned) Meter {
 	m := Meter{
-		Counter: op.Counter, Limit: op.Limit, Cost: op.Cost, Role: op.Role, Shadow: op.Limit.Shadow,
-		Offline: op.Limit.Amount == 0, measured: measured, failureMode: op.failureMode, limit: limit,
+		Counter: op.Counter, Limit: op.Limit, Cost: op.Cost, Role: op.Role, Group: op.Group, Shadow: op.Limit.Shadow,
+		Offline: op.Limit.Amount == 0, failureMode: op.failureMode,
 	}
 	if op.unread {
-		m.Offline, m.Failure = true, (&fallback{shadow: e.options.Shadow}).withoutTable(op).failure
+		m.Offline, m.Failure = true, e.modeOf(op, ErrUnread)
+		if m.Failure == limits.FailLocal { // Nothing counts a bucket's requests here.
+			m.Failure = limits.FailOpen
+		}
 	}
 	if e.options.Shadow && m.Role != store.Advisory {
 		m.Role, m.Shadow = store.Advisory, true
@@ -97,13 +94,14 @@ type Charge struct {
 // Reading is a counter's state after a charge.
 type Reading struct {
 	store.Result
-	Failure limits.FailureMode // the mode that applies, if the store has failed; Result then has only Err
+	Failure limits.FailureMode // the mode that applies, if the store has failed. Result is then the counter's last state, with this replica's undelivered usage
 }
 
 // chargesAtOnce keeps a replica with many buckets from filling a shard's queue, which calls need too.
 const chargesAtOnce = 256
 
-// Charge carries out charges, each on its own. It starts no cooldown and heeds none.
+// Charge carries out charges, each on its own. It starts no cooldown and heeds none. One that the store fails goes to the
+// ledger, so the caller must not repeat it.
 func (e *Engine) Charge(charges []Charge, now time.Time) []Reading {
 	ops, results := make([]store.Op, len(charges)), make([]store.Result, len(charges))
 	for i, c := range charges {
@@ -111,17 +109,40 @@ func (e *Engine) Charge(charges []Charge, now time.Time) []Reading {
 	}
 	for start := 0; start < len(ops); start += chargesAtOnce {
 		end := min(start+chargesAtOnce, len(ops))
-		e.options.Store.Do(store.Request{Ops: ops[start:end], Split: true, Now: now}, results[start:end])
+		sent := e.ledger.Attach(ops[start:end:end], now)
+		replies := make([]store.Result, len(sent))
+		e.options.Store.Do(store.Request{Ops: sent, Split: true, Now: now}, replies)
+		for n := end - start; n < len(sent); n++ {
+			e.ledger.Acknowledge(&sent[n], &replies[n])
+		}
+		copy(results[start:end], replies)
 	}
-	readings, modes := make([]Reading, len(charges)), fallback{shadow: e.options.Shadow}
+	readings := make([]Reading, len(charges))
 	for i, c := range charges {
-		if readings[i].Result = results[i]; results[i].Err != nil {
-			readings[i].Failure = modes.mode(&Planned{Op: ops[i], Limit: c.Meter.Limit, failureMode: c.Meter.failureMode}, results[i].Err)
-		} else if c.Meter.Limit.NotifyAt != nil {
+		if err := results[i].Err; err != nil {
+			e.owe(ops[i], err, true, now)
+			readings[i].Result = e.lastKnown(ops[i], err, now)
+			readings[i].Failure = e.modeOf(&Planned{Op: ops[i], applied: applied{Limit: c.Meter.Limit}, failureMode: c.Meter.failureMode}, err)
+			continue
+		}
+		e.last.learn(&ops[i], &results[i], false)
+		readings[i].Result = results[i]
+		if c.Meter.Limit.NotifyAt != nil {
 			e.showCharge(c, results[i])
 		}
 	}
 	return readings
+}
+
+// lastKnown looks at a whole counter as this replica knows it.
+func (e *Engine) lastKnown(op store.Op, err error, now time.Time) store.Result {
+	at := e.last.storeTime(now)
+	op.Kind, op.Cost = store.Peek, 0
+	counter := store.NewCounter(e.opening(&op, &op.Terms, e.last.of(op.Counter), 1, at), &op)
+	var results [1]store.Result
+	store.Apply([]store.Op{op}, store.Tally{}, []*store.Counter{counter}, at, results[:])
+	results[0].Err = err
+	return results[0]
 }
 
 func (e *Engine) showCharge(c Charge, r store.Result) {
@@ -137,8 +158,7 @@ func (b *Bucket) call() *limits.Call {
 }
 
 func (c Charge) op(now time.Time) store.Op {
-	p := planner{call: new(limits.Call), now: now}
-	op := store.Op{Counter: c.Meter.Counter, Action: store.Action{Kind: store.Force, Role: store.Advisory, Terms: p.termsOf(c.Meter.Limit)}}
+	op := store.Op{Counter: c.Meter.Counter, Action: store.Action{Kind: store.Force, Role: store.Advisory, Terms: termsOf(c.Meter.Limit, now)}}
 	op.Cost, op.Need = min(c.Cost, algo.MaxCost), 1
 	switch {
 	case c.Cost == 0:
@@ -169,19 +189,15 @@ func (e *Engine) Record(b *Bucket, r Requests, readings []Reading) {
 		if r.Effect != Denied && o.Counted() {
 			o.Effect = Admitted
 		}
-		if m.limit == len(v.Outcomes) {
-			v.Outcomes = append(v.Outcomes, o)
-		} else if first := &v.Outcomes[m.limit]; o.speaksBefore(first) {
-			o.Counter = first.Counter
-			*first = o
-		}
+		v.Outcomes = append(v.Outcomes, o)
 	}
 	if i := slices.IndexFunc(v.Outcomes, func(o Outcome) bool { return o.Failure != "" }); i >= 0 {
 		v.Reason, v.Cause = BackendFailure, &v.Outcomes[i]
 	}
 	if r.Effect != Admitted {
-		v.blame(&v.Outcomes[b.Meters[r.Cause].limit], r.Effect)
+		v.blame(&v.Outcomes[r.Cause], r.Effect)
 	}
+	discountParts(v.Outcomes)
 	e.show(b, v)
 }
 
@@ -191,7 +207,7 @@ func (b *Bucket) verdict(requests uint64) *Verdict {
 
 func (m *Meter) outcome(r store.Result, failure limits.FailureMode) Outcome {
 	return Outcome{
-		Limit: m.Limit, Counter: m.Counter, Measured: m.measured, Role: m.Role, Cost: m.Cost, Capacity: float64(m.Limit.Capacity()),
+		Limit: m.Limit, Counter: m.Counter, Role: m.Role, Group: m.Group, Cost: m.Cost, Capacity: float64(m.Limit.Capacity()),
 		Failure: failure, Result: r,
 	}
 }
@@ -199,10 +215,7 @@ func (m *Meter) outcome(r store.Result, failure limits.FailureMode) Outcome {
 func (e *Engine) show(b *Bucket, v *Verdict) {
 	v.Statuses = []Status{b.status}
 	v.Statuses[0].Outcomes = v.Outcomes
-	call := b.call()
-	for _, o := range e.options.Observers {
-		o.Observe(call, v, 0)
-	}
+	e.observe(b.call(), v, 0)
 }
 
 // blame makes one outcome the reason why reported requests were refused, or would have been.
@@ -218,6 +231,3 @@ func (v *Verdict) blame(o *Outcome, effect Effect) {
 	}
 	v.Reason, v.Cause = o.Reason, o
 }
-
-// Replicas is how many replicas share the limits, as last known.
-func (e *Engine) Replicas() int { return e.replicas() }

@@ -10,11 +10,24 @@ import (
 
 // conclude draws the verdict from the results of a plan. With shadow, no call is refused.
 func conclude(m *memory, matched matched, plan Plan, results []result, shadow bool) *Verdict {
-	var tally store.Tally
+	var full store.FullGroups
 	m.outcomes = m.outcomes[:0]
-	for start, end := range plan.byLimit {
-		m.outcomes = append(m.outcomes, outcomeOf(plan[start:end], results[start:end]))
-		tally.Add(plan[start].Role, m.outcomes[len(m.outcomes)-1].Fits)
+	for i := range plan {
+		if !plan[i].ifReserved || results[i].Reserved {
+			m.outcomes = append(m.outcomes, Outcome{})
+			o := &m.outcomes[len(m.outcomes)-1]
+			o.set(&plan[i], &results[i])
+			full.Add(o.Group, o.Fits)
+		}
+	}
+	var tally store.Tally
+	for i := range m.outcomes {
+		o := &m.outcomes[i]
+		tally.Add(o.Role, full.HasRoom(o.Group, o.Fits))
+	}
+	for i := range matched.statuses {
+		s := &matched.statuses[i]
+		s.Outcomes, s.Shown, s.Refused = nil, nil, false
 	}
 
 	v := &m.verdict
@@ -36,26 +49,29 @@ func conclude(m *memory, matched matched, plan Plan, results []result, shadow bo
 
 	for i := range v.Outcomes {
 		o := &v.Outcomes[i]
-		o.Effect = cmp.Or(o.Effect, v.effectOf(o))
+		o.Effect = cmp.Or(o.Effect, v.effectOf(o, full))
 		status := &v.Statuses[o.Descriptor]
 		status.Outcomes = v.Outcomes[i-len(status.Outcomes) : i+1]
 	}
 	for i := range v.Statuses {
 		v.Statuses[i].show()
 	}
-	discountLooks(v.Outcomes)
+	if len(v.Outcomes) > 1 {
+		discountLooks(v.Outcomes)
+		discountParts(v.Outcomes)
+	}
 	return v
 }
 
 // discountLooks takes the effect from each look that only stands in for a reserve on its counter, so that their request
 // is counted once.
 func discountLooks(outcomes []Outcome) {
-	if len(outcomes) == 1 {
-		return
-	}
-	reserved := map[limits.CounterID]bool{}
+	var reserved map[limits.CounterID]bool
 	for i := range outcomes {
 		if o := &outcomes[i]; o.Reserves && o.Effect != NoEffect {
+			if reserved == nil {
+				reserved = map[limits.CounterID]bool{}
+			}
 			reserved[o.Counter] = true
 		}
 	}
@@ -66,41 +82,30 @@ func discountLooks(outcomes []Outcome) {
 	}
 }
 
-// outcomeOf joins the results of one limit's operations. The most pressing of them speaks for it.
-func outcomeOf(ops Plan, results []result) Outcome {
-	o := partOutcome(&ops[0], &results[0])
-	for i := 1; i < len(ops); i++ {
-		part := partOutcome(&ops[i], &results[i])
-		wait, hold := max(o.Wait, part.Wait), max(o.Hold, part.Hold)
-		if part.Measured = ops.measured(i); part.speaksBefore(&o) {
-			o = part
+// discountParts has a shared counter and a descriptor's own part of it count a request once, since observers know both by
+// one rule. The part has the effect only if it lacks room.
+func discountParts(outcomes []Outcome) {
+	for i := 1; i < len(outcomes); i++ {
+		switch shared, part := &outcomes[i-1], &outcomes[i]; {
+		case !shared.Limit.SparesOthers() || !part.Limit.Private():
+		case !shared.Effect.OfRequest():
+		case part.Fits:
+			part.Effect = NoEffect
+		default:
+			shared.Effect = NoEffect
 		}
-		o.Counter, o.Wait, o.Hold = ops[0].Counter, wait, hold
-		o.Reserves, o.Reserved, o.NewlyExpired = ops[0].Request != 0 && ops[0].Kind == store.Take, results[0].Reserved, results[0].NewlyExpired
-	}
-	return o
-}
-
-// speaksBefore orders the parts of one limit: one that lacks room, then one that has failed, then the tightest.
-func (o *Outcome) speaksBefore(other *Outcome) bool {
-	switch {
-	case o.Fits != other.Fits:
-		return !o.Fits
-	case !o.Fits:
-		return o.Wait > other.Wait
-	case o.Counted() != other.Counted():
-		return !o.Counted()
-	default:
-		return o.Left < other.Left
 	}
 }
 
-func partOutcome(p *Planned, r *result) Outcome {
-	o := Outcome{
-		Limit: p.Limit, Descriptor: p.Descriptor, Counter: p.Counter, Measured: p.Counter, Role: p.Role,
+func (o *Outcome) set(p *Planned, r *result) {
+	*o = Outcome{
+		Limit: p.Limit, Descriptor: p.Descriptor, Counter: p.Counter, Role: p.Role, Group: p.Group,
 		Cost: p.Cost, Capacity: cmp.Or(r.capacity, p.Capacity), Failure: r.failure, Reserves: p.Request != 0 && p.Kind == store.Take, Result: r.Result,
 	}
+	o.After = store.Snapshot{} // It is the engine's own business.
 	switch {
+	case p.Kind == store.Refund && p.Limit.Charge != limits.ChargeAlways:
+		o.Effect, o.Wait = RefundIgnored, 0
 	case p.Kind == store.Refund:
 		o.Effect, o.Wait = RefundTaken, 0
 	case p.Kind.Settles():
@@ -117,7 +122,6 @@ func partOutcome(p *Planned, r *result) Outcome {
 	default:
 		o.Reason = OverLimit
 	}
-	return o
 }
 
 // pass completes the verdict of a call that no limit refuses.
@@ -142,37 +146,60 @@ func (v *Verdict) pass(shadow bool) {
 // obstacle returns the limit that refused the call for longest, and the wait until the same call passes. That may be
 // longer still, if the refused call took the last of another limit.
 func obstacle(outcomes []Outcome, tally store.Tally) (cause *Outcome, wait time.Duration) {
-	var soonestQuota *Outcome
 	for i := range outcomes {
-		switch o := &outcomes[i]; o.Role {
-		case store.Enforced:
+		if o := &outcomes[i]; o.Role == store.Enforced {
 			wait = max(wait, o.Wait)
 			if !o.Fits && (cause == nil || o.Wait > cause.Wait) {
 				cause = o
 			}
-		case store.Quota:
-			if soonestQuota == nil || o.Wait < soonestQuota.Wait {
-				soonestQuota = o
-			}
-		case store.Advisory:
 		}
 	}
+	soonestQuota, quotaWait := soonestGroup(outcomes)
 	if soonestQuota == nil {
 		return cause, wait
 	}
 	if !tally.QuotaFits && (cause == nil || soonestQuota.Wait > cause.Wait) {
 		cause = soonestQuota
 	}
-	return cause, max(wait, soonestQuota.Wait)
+	return cause, max(wait, quotaWait)
 }
 
-func (v *Verdict) effectOf(o *Outcome) Effect {
+// soonestGroup finds the group of quotas that has room again first. It returns that wait, and the limit that refuses longest
+// in the group.
+func soonestGroup(outcomes []Outcome) (cause *Outcome, wait time.Duration) {
+	type obstacle struct {
+		cause *Outcome
+		wait  time.Duration
+	}
+	var groups map[store.Group]obstacle
+	for i := range outcomes {
+		if o := &outcomes[i]; o.Role == store.Quota && o.Group != 0 {
+			if groups == nil {
+				groups = map[store.Group]obstacle{}
+			}
+			g := groups[o.Group]
+			if g.cause == nil || !o.Fits && (g.cause.Fits || o.Wait > g.cause.Wait) {
+				g.cause = o
+			}
+			groups[o.Group] = obstacle{g.cause, max(g.wait, o.Wait)}
+		}
+	}
+	for i := range outcomes {
+		o := &outcomes[i]
+		if g := cmp.Or(groups[o.Group], obstacle{o, o.Wait}); o.Role == store.Quota && (cause == nil || g.wait < wait) {
+			cause, wait = g.cause, g.wait
+		}
+	}
+	return cause, wait
+}
+
+func (v *Verdict) effectOf(o *Outcome, full store.FullGroups) Effect {
 	switch {
 	case !o.Fits && (o.Limit.Shadow || v.Shadowed):
 		return WouldDeny
 	case !o.Fits && v.Code == Refused:
 		return Denied
-	case v.Code == Allowed && o.Counted():
+	case v.Code == Allowed && o.Counted() && (!o.Fits || v.Shadowed || full.HasRoom(o.Group, true)):
 		return Admitted
 	default:
 		return NoEffect

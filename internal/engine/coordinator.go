@@ -33,23 +33,31 @@ const (
 // Mostly one step is what it takes: the store decides the whole plan at once. It takes more when the counters are on
 // different servers, or when some of them fail and this replica's shares answer for those. No step can then see the whole
 // call, so each assumes that what it cannot see will fit, and the coordinator undoes what was charged on that assumption
-// if it proves wrong. Where a [forecast] doubts the assumption, it looks before it charges.
+// if it proves wrong. Where the last states of the counters put the assumption in doubt, it looks before it charges.
 type coordinator struct {
+	*Engine
 	plan          Plan
 	now, deadline time.Time
-	results       []result
+	// forOperator says that the plan only reads or clears. What the store fails then keeps only its error.
+	forOperator bool
+
+	results []result
+	failed  bool // a failure mode has answered
 
 	// The request being sent.
 	sent    []int // positions in the plan
 	ops     []store.Op
 	replies []store.Result
 
+	known   []store.Counter  // of a refusal that is being repeated
+	knownOf []*store.Counter // for each operation
+
 	peeked map[limits.CounterID]peekState // of a split call
 }
 
-func (m *memory) coordinator(plan Plan, now time.Time, call *limits.Call) *coordinator {
+func (e *Engine) coordinator(m *memory, plan Plan, now time.Time, call *limits.Call) *coordinator {
 	c := &m.coordination
-	c.plan, c.now, c.deadline = plan, now, time.Time{}
+	c.Engine, c.plan, c.now, c.deadline, c.forOperator, c.failed = e, plan, now, time.Time{}, false, false
 	if call.Timeout > 0 {
 		c.deadline = now.Add(call.MaxWait())
 	}
@@ -58,86 +66,80 @@ func (m *memory) coordinator(plan Plan, now time.Time, call *limits.Call) *coord
 	return c
 }
 
-// run carries out the plan. Without a fallback and a forecast, what the store fails keeps only its error.
-func (c *coordinator) run(s store.Store, f *fallback, guess *forecast) []result {
+// run carries out the operations that have no result yet.
+func (c *coordinator) run() []result {
 	for i := range c.plan {
 		switch p := &c.plan[i]; {
+		case c.results[i].from != undecided:
 		case p.unread:
-			c.results[i] = f.withoutTable(p)
+			c.fail(i, ErrUnread)
 		case p.Offline:
 			c.results[i] = result{Result: store.Blocked(p.Action, store.Instant(c.now)), from: fromNowhere}
 		default:
 			c.queue(i, p.Op)
 		}
 	}
-	bet, split := false, !c.sendWhole(s)
-	if split {
-		bet = c.sendSplit(s, f, guess)
-	} else {
-		c.accept(f)
+	whole := c.sendWhole()
+	if !whole {
+		c.sendSplit()
 	}
-	if f != nil {
-		c.askShares(f)
-		c.undo(f.shares, fromShare)
+	if c.failed {
+		c.askShares()
 	}
-	c.undo(s, fromStore)
-	c.chargeReports(s)
-	c.topUp(s)
-	if split && guess != nil {
-		guess.learn(c.plan, c.results, c.now, bet)
+	if len(c.plan) > 1 {
+		c.undo()
+		c.chargeReports()
+	}
+	if c.failed {
+		c.recordUnheard()
 	}
 	return c.results
 }
 
-// sendWhole has the store decide all that is queued in one step, and reports whether it could.
-func (c *coordinator) sendWhole(s store.Store) bool {
-	for i := range c.plan {
-		if c.plan[i].Part == private && c.plan[i].Role == store.Quota { // The store would take its parts for two quotas.
+// sendWhole has all that is queued decided in one step, and reports whether it could be.
+func (c *coordinator) sendWhole() bool {
+	if len(c.sent) == 0 {
+		return true
+	}
+	others := c.tally(false)
+	if !c.repeatRefusal(others) {
+		c.send(others, false)
+		if errors.Is(c.replies[0].Err, store.ErrSplit) {
 			return false
 		}
 	}
-	return !c.send(s, c.tally(false), false) || !errors.Is(c.replies[0].Err, store.ErrSplit)
+	c.accept()
+	return true
 }
 
-// askShares decides, in the light of all the rest, the operations that fall to this replica's shares.
-func (c *coordinator) askShares(f *fallback) {
-	for i := range c.plan {
-		if c.results[i].from == awaitingShare {
-			c.queue(i, f.share(c.plan[i].Op))
-		}
-	}
-	if len(c.sent) == 0 {
-		return
-	}
-	c.send(f.shares, c.tally(false), false)
-	for n, i := range c.sent {
-		c.replies[n].Err = c.results[i].Err
-		c.results[i] = result{Result: c.replies[n], from: fromShare, failure: limits.FailLocal, capacity: c.ops[n].Capacity}
-	}
-	c.sent = c.sent[:0]
-}
-
-// tally adds up the limits that are decided. If hopeful, it counts the others as fitting.
+// tally adds up the groups that are decided. If hopeful, it counts the others as having room.
 func (c *coordinator) tally(hopeful bool) (t store.Tally) {
-	for start, end := range c.plan.byLimit {
-		if fits, decided := c.limitFits(start, end); decided || !fits || hopeful {
-			t.Add(c.plan[start].Role, fits)
+	var full, open store.FullGroups
+	for i := range c.plan {
+		decided := c.results[i].decided()
+		full.Add(c.plan[i].Group, c.results[i].Fits || !decided)
+		open.Add(c.plan[i].Group, decided)
+	}
+	for i := range c.plan {
+		p, r := &c.plan[i], &c.results[i]
+		room := full.HasRoom(p.Group, r.Fits || !r.decided())
+		if !room || hopeful || open.HasRoom(p.Group, r.decided()) {
+			t.Add(p.Role, room)
 		}
 	}
 	return t
 }
 
-// limitFits reports whether a limit's operations all fit so far, and whether they are all decided.
-func (c *coordinator) limitFits(start, end int) (fits, decided bool) {
-	fits, decided = true, true
-	for i := start; i < end; i++ {
-		if r := &c.results[i]; r.from == undecided || r.from == awaitingShare {
-			decided = false
-		} else {
-			fits = fits && r.Fits
-		}
+func (r *result) decided() bool { return r.from != undecided && r.from != awaitingShare }
+
+// admits returns a function that tells whether, by the results so far, an operation that is a Take is to be charged.
+func (c *coordinator) admits() func(i int) bool {
+	var full store.FullGroups
+	for i := range c.plan {
+		full.Add(c.plan[i].Group, c.results[i].Fits || !c.results[i].decided())
 	}
-	return fits, decided
+	passed := c.tally(true).Passes()
+	return func(i int) bool { return passed && full.HasRoom(c.plan[i].Group, c.results[i].Fits) }
 }
 
 // queue adds op to the next request, on behalf of the planned operation i.
@@ -146,28 +148,37 @@ func (c *coordinator) queue(i int, op store.Op) {
 	c.sent = append(c.sent, i)
 }
 
-// send has a store carry out what is queued, and reports whether there was anything.
-func (c *coordinator) send(s store.Store, others store.Tally, split bool) bool {
-	n := len(c.sent)
-	if n == 0 {
-		return false
+// request returns what is queued, and makes room for its replies.
+func (c *coordinator) request(others store.Tally, split bool) store.Request {
+	c.replies = slices.Grow(c.replies[:0], len(c.ops))[:len(c.ops)]
+	return store.Request{Ops: c.ops, Others: others, Split: split, Now: c.now, Deadline: c.deadline}
+}
+
+// send has the store carry out what is queued, if anything is.
+func (c *coordinator) send(others store.Tally, split bool) {
+	own := len(c.sent)
+	if own == 0 {
+		return
 	}
-	c.replies = slices.Grow(c.replies[:0], n)[:n]
-	s.Do(store.Request{Ops: c.ops[:n], Others: others, Split: split, Now: c.now, Deadline: c.deadline}, c.replies)
-	return true
+	c.ops = c.ledger.Attach(c.ops[:own], c.now)
+	c.options.Store.Do(c.request(others, split), c.replies)
+	for n := own; n < len(c.ops); n++ {
+		c.ledger.Acknowledge(&c.ops[n], &c.replies[n])
+	}
+	c.last.learnAll(c.ops[:own], c.replies[:own])
 }
 
 // accept makes the store's replies the results, and lets the failure modes answer where it has failed.
-func (c *coordinator) accept(f *fallback) {
+func (c *coordinator) accept() {
 	for n, i := range c.sent {
 		switch reply := &c.replies[n]; {
 		case reply.Err == nil:
 			c.results[i] = result{Result: *reply, from: fromStore}
 			c.results[i].Fits = reply.Fits || !c.plan[i].Kind.NeedsRoom() // It may have been sent as a Peek.
-		case f == nil:
-			c.results[i] = result{Result: *reply, from: fromNowhere}
+		case c.ops[n].Kind != c.plan[i].Kind: // Whatever becomes of that Peek, the operation itself was not sent.
+			c.fail(i, unsent(reply.Err))
 		default:
-			c.results[i] = f.answer(&c.plan[i], reply.Err, c.now)
+			c.fail(i, reply.Err)
 		}
 	}
 	c.sent = c.sent[:0]

@@ -39,8 +39,9 @@ func TestASplitCallThatLosesARaceIsUndone(t *testing.T) {
 		require.Equal(t, 5, r.allowed(5, "ample=a"))
 		if peeks { // Leave the counter with room, and distrusted.
 			require.Equal(t, 1, r.allowed(2, "ample=b", "scarce=a"))
-			_, err := r.Reset(r.call("scarce=a"), r.now)
-			require.NoError(t, err)
+			reset := r.requests[len(r.requests)-1].Ops[1] // by another replica
+			reset.Kind = store.Clear
+			r.counters.Do(store.Request{Ops: []store.Op{reset}, Now: r.now}, make([]store.Result, 1))
 		}
 		r.requests = nil
 		r.before = func(request store.Request) {
@@ -71,7 +72,7 @@ func TestAFloodOfRefusedSplitCallsHoldsNoBudget(t *testing.T) {
 		require.Zero(t, r.allowed(1, "ample=a", "scarce=a"))
 		require.Equal(t, engine.Refused, r.decide(oversized).Code)
 	}
-	assert.LessOrEqual(t, len(r.requests), 21, "one step each, and one to guard against refunds")
+	assert.Len(t, r.requests, 20, "one step each")
 	for _, request := range r.requests {
 		assert.True(t, request.Ops[0].Kind == store.Peek || request.Others.Refused)
 	}

@@ -17,19 +17,32 @@ import (
 	"sync/atomic"
 	"time"
 
+	"envoy-rls/internal/ledger"
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/limits/table"
 	"envoy-rls/internal/store"
 )
 
+// DefaultCounters is the usual [Options.Counters].
+const DefaultCounters = 150_000
+
 // Options are the parts of an [Engine]. Only Store is required.
 type Options struct {
 	Store store.Store
-	// Fallback counts this replica's shares while Store cannot answer. It must never fail, and is needed if Store can.
-	Fallback store.Store
+	// Fallback counts this replica's shares while Store cannot answer, and is needed if Store can fail. With it the engine
+	// remembers the last state of up to Counters counters, and keeps a ledger of as many. 0 means DefaultCounters.
+	Fallback Shares
+	Counters int
+	// Dropped hears of usage that the ledger has lost, and must not block.
+	Dropped func(ledger.Loss)
+	// RepeatRefusals lets a refusal be repeated for [RefusalLife] without asking Store. It needs a Fallback.
+	RepeatRefusals bool
+	// AwaitPlaces lets a reserve that finds no place wait for one, in real time.
+	AwaitPlaces bool
+
 	// Replicas says how many replicas share the limits. Without it there is one.
 	Replicas func() int
-	// MaxHeld is how many replies all replicas together may be delaying for leaky buckets. 0 means DefaultMaxHeld.
+	// MaxHeld is how many replies all replicas together may be delaying. 0 means DefaultMaxHeld.
 	MaxHeld int
 
 	Shadow bool // count and report as usual, but let every call pass
@@ -59,7 +72,7 @@ type Adopter interface {
 	Adopt(call *limits.Call, plan Plan, now time.Time)
 }
 
-// Engine decides calls for one replica. It holds the rules, tables and overrides in force, and no usage: that is in the store,
+// Engine decides calls for one replica. It holds the rules, tables and overrides in force, while usage is in the store,
 // so any number of engines on one store admit what a single one would.
 //
 // A front end decodes a request into a [limits.Call], hands it to [Engine.Decide], and encodes the [Verdict]. Deciding
@@ -68,7 +81,9 @@ type Adopter interface {
 type Engine struct {
 	options  Options
 	holds    holdBudget
-	forecast forecast
+	last     lastStates
+	stakes   stakes
+	ledger   *ledger.Ledger
 	refunded refundedLimits
 
 	changing sync.Mutex // held while a new policy is made from the last
@@ -79,9 +94,19 @@ type Engine struct {
 func New(options Options) *Engine {
 	options.MaxHeld = cmp.Or(options.MaxHeld, DefaultMaxHeld)
 	e := &Engine{options: options}
+	if options.Fallback != nil {
+		e.last.size = cmp.Or(options.Counters, DefaultCounters)
+	}
+	e.ledger = ledger.New(ledger.Options{
+		Store: options.Store, Size: e.last.size, StoreTime: e.last.storeTime, Dropped: options.Dropped,
+		Heard: func(op *store.Op, r *store.Result) { e.last.learn(op, r, false) },
+	})
 	e.policy.Store(&policy{rules: limits.NewRuleSet()})
 	return e
 }
+
+// Ledger returns the usage that the store has not heard of. Whoever runs the engine must have it delivered.
+func (e *Engine) Ledger() *ledger.Ledger { return e.ledger }
 
 // SetRules puts rules in force for calls that start from now on. Usage is kept.
 func (e *Engine) SetRules(rules *limits.RuleSet) {
@@ -123,7 +148,8 @@ func (e *Engine) policyAt(now time.Time) *policy {
 // Rules returns the rules in force.
 func (e *Engine) Rules() *limits.RuleSet { return e.policy.Load().rules }
 
-func (e *Engine) replicas() int {
+// Replicas is how many replicas share the limits, as last known.
+func (e *Engine) Replicas() int {
 	if e.options.Replicas == nil {
 		return 1
 	}
@@ -137,85 +163,49 @@ func (e *Engine) Decide(call *limits.Call, now time.Time) *Verdict {
 	matched := p.match(m, call, now)
 
 	holds := !e.options.Shadow && matched.mayHold(call)
-	crowded := holds && !e.holds.reserve(now, e.options.MaxHeld/e.replicas())
-	plan := matched.plan(m, call, now, planOptions{
-		allQuotas: e.options.Quota, noHold: crowded, stopAtDebt: e.options.StopAtDebt, refunded: &e.refunded,
-	})
-	results := e.carryOut(m, call, plan, now, true)
-	v := conclude(m, matched, plan, results, e.options.Shadow)
-	v.Report = !slices.ContainsFunc(call.Descriptors, func(d limits.Descriptor) bool { return !d.Reports() })
-	if crowded {
-		v.blameCrowding(call)
-	} else if holds {
-		e.holds.keep(now, v.Hold)
+	crowded := holds && !e.holds.reserve(now, e.options.MaxHeld/e.Replicas())
+	options := planOptions{
+		allQuotas: e.options.Quota, noHold: crowded, patient: e.options.AwaitPlaces && !e.options.Shadow,
+		stopAtDebt: e.options.StopAtDebt, refunded: &e.refunded,
 	}
+	plan := matched.plan(m, call, now, options)
+	e.adopt(call, plan, now)
+	results := e.coordinator(m, plan, now, call).run()
+	v := conclude(m, matched, plan, results, e.options.Shadow)
 
+	var waited time.Duration
+	turnedAway := false
+	if v.Code == Refused && options.patient {
+		waited, turnedAway = e.awaitPlace(m, call, matched, options)
+	}
+	if waited > 0 {
+		v = conclude(m, matched, m.plan, results, false)
+	}
+	if crowded || turnedAway {
+		v.blameCrowding(call)
+	}
+	if holds && !crowded {
+		e.holds.keep(now.Add(waited), v.Hold)
+	}
+	v.Report = !slices.ContainsFunc(call.Descriptors, func(d limits.Descriptor) bool { return !d.Reports() })
 	if len(e.options.Observers) > 0 {
-		took := time.Since(now)
-		for _, o := range e.options.Observers {
-			o.Observe(call, v, took)
-		}
+		e.observe(call, v, time.Since(now)-waited)
 	}
 	return v
 }
 
-// Inspect reads the counters of a call's descriptors, and changes none. Each outcome is that of a cost of 1.
-func (e *Engine) Inspect(call *limits.Call, now time.Time) (*Verdict, error) {
-	return e.operate(e.policyAt(now), call, now, store.Peek)
-}
-
-// Reset clears the usage, cooldown, offences and reservations of a call's descriptors, in the store and in this replica's shares.
-func (e *Engine) Reset(call *limits.Call, now time.Time) (*Verdict, error) {
-	// A counter that an override has set aside is back in use when that ends.
-	return e.operate(e.policyAt(now).counting(), call, now, store.Clear)
-}
-
-func (e *Engine) operate(p *policy, call *limits.Call, now time.Time, kind store.Kind) (*Verdict, error) {
-	m := newMemory()
-	call = phased(m, p, call, now)
-	matched := p.match(m, call, now)
-	for i := 0; kind == store.Clear && i < len(matched.applied); i++ {
-		matched.applied[i] = matched.applied[i].unblocked()
-	}
-	plan := matched.plan(m, call, now, planOptions{only: kind})
-	if kind == store.Clear && e.options.Fallback != nil {
-		m.coordinator(plan, now, call).run(e.options.Fallback, nil, nil)
-	}
-	results := e.carryOut(m, call, plan, now, false)
-	for i := range results {
-		if err := results[i].Err; err != nil {
-			return nil, err
-		}
-	}
-	return conclude(m, matched, plan, results, false), nil
-}
-
-func (e *Engine) carryOut(m *memory, call *limits.Call, plan Plan, now time.Time, failureModes bool) []result {
+// adopt brings counters up to usage that is stored elsewhere.
+func (e *Engine) adopt(call *limits.Call, plan Plan, now time.Time) {
 	if e.options.Adopter != nil {
 		e.options.Adopter.Adopt(call, plan, now)
 	}
-	c := m.coordinator(plan, now, call)
-	if !failureModes {
-		return c.run(e.options.Store, nil, nil)
+	if e.options.Fallback != nil { // Memory holds nothing from an earlier release.
+		e.moveFormerUsage(call, plan, now)
 	}
-	return c.run(e.options.Store, &fallback{shares: e.options.Fallback, replicas: e.replicas(), shadow: e.options.Shadow}, &e.forecast)
 }
 
-// Preview matches a call against rules and tables, and gives the verdict that it would get from unused counters.
-func Preview(rules *limits.RuleSet, tables table.View, call *limits.Call) *Verdict {
-	e := New(Options{Store: unused{}})
-	e.SetRules(rules)
-	e.SetTables(tables.Set)
-	return e.Decide(call, cmp.Or(tables.Now, time.Unix(0, 0)))
-}
-
-// unused is a store that remembers nothing.
-type unused struct{}
-
-func (unused) Do(r store.Request, results []store.Result) {
-	counters := make([]*store.Counter, len(r.Ops))
-	for i := range counters {
-		counters[i] = &store.Counter{Annex: &store.Annex{Reservations: map[limits.RequestID]*store.Reservation{r.Ops[i].Request: {}}}}
+func (e *Engine) observe(call *limits.Call, v *Verdict, took time.Duration) {
+	for _, o := range e.options.Observers {
+		o.Observe(call, v, took)
 	}
-	store.Apply(r.Ops, r.Others, counters, store.Instant(r.Now), results)
 }

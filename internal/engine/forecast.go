@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"encoding/binary"
 	"sync"
 	"time"
 
@@ -9,99 +8,69 @@ import (
 	"envoy-rls/internal/store"
 )
 
-const (
-	forecastSize = 1 << 14
-	// distrustFor is how long after it has room again a counter that keeps refusing is still expected to. A flood through
-	// other replicas is waiting for that room too.
-	distrustFor = 50 * time.Millisecond
-)
+// distrustFor is how long after it has room again a counter that was refusing is still expected to. A flood through
+// other replicas is waiting for that room too.
+const distrustFor = 50 * time.Millisecond
 
-// forecast guesses whether a call whose counters are on different servers will pass, from what this replica last saw of
-// them. If so the coordinator charges them all at once, which saves a round trip.
+// stakes is what has been charged on a guess, and not yet answered.
+type stakes struct {
+	mu        sync.Mutex
+	byCounter map[limits.CounterID]float64
+}
+
+// bet guesses, from the last states of its counters, whether a call that spans servers will pass. If so they are all charged
+// at once, which saves a round trip, and the caller must withdraw the stakes afterwards.
 //
 // A wrong guess charges a refused call until that is undone, and a client who is within its limit must not be refused
 // for it. So a counter that is refusing is never trusted, and the guesses in flight on any counter stay within a part of
 // what it has left.
-type forecast struct {
-	mu       sync.Mutex
-	seen     []seenCounter                // by the counter's first bits; a collision forgets the older
-	inFlight map[limits.CounterID]float64 // what has been charged on a guess and not yet answered
-}
-
-type seenCounter struct {
-	counter limits.CounterID
-	left    float64 // or the cost that fits from trustedFrom, if that is more
-	// In microseconds since the epoch:
-	trustedFrom float64
-	wholeAt     float64
-}
-
-// lock makes the tables on first use, since most deployments have no split calls.
-func (f *forecast) lock() {
-	if f.mu.Lock(); f.seen == nil {
-		f.seen, f.inFlight = make([]seenCounter, forecastSize), map[limits.CounterID]float64{}
-	}
-}
-
-func (f *forecast) entry(counter limits.CounterID) *seenCounter {
-	return &f.seen[binary.LittleEndian.Uint32(counter[:])%forecastSize]
-}
-
-// bet reports whether the plan is likely to pass. If so the caller must tell learn that it went by that.
-func (f *forecast) bet(plan Plan, now time.Time, replicas int) bool {
-	f.lock()
-	defer f.mu.Unlock()
-	at := store.Instant(now)
-	for i := range plan {
-		p := &plan[i]
+func (c *coordinator) bet() bool {
+	c.stakes.mu.Lock()
+	defer c.stakes.mu.Unlock()
+	for i := range c.plan {
+		p := &c.plan[i]
 		if p.repeats { // Undoing one would leave the other's result wrong.
 			return false
 		}
 		if p.Offline || !p.Kind.NeedsRoom() || p.Role == store.Advisory {
 			continue
 		}
-		left := p.Capacity
-		if e := f.entry(p.Counter); e.counter == p.Counter && at < e.trustedFrom {
-			return false
-		} else if e.counter == p.Counter && at < e.wholeAt {
-			left = min(e.left, left)
-		}
-		rivals := f.inFlight[p.Counter]
-		if p.Need > left || rivals > 0 && rivals+p.Need > left/float64(max(replicas, 2)) {
+		left, rivals := c.expectedLeft(&p.Op), c.stakes.byCounter[p.Counter]
+		if p.Need > left || rivals > 0 && rivals+p.Need > left/float64(max(c.Replicas(), 2)) {
 			return false
 		}
 	}
-	f.stake(plan, 1)
+	c.stakes.add(c.plan, 1)
 	return true
 }
 
-func (f *forecast) stake(plan Plan, sign float64) {
-	for i := range plan {
-		if p := &plan[i]; p.Cost > 0 && p.Cost <= p.Capacity {
-			if f.inFlight[p.Counter] += sign * p.Cost; f.inFlight[p.Counter] == 0 {
-				delete(f.inFlight, p.Counter)
-			}
-		}
+func (c *coordinator) expectedLeft(op *store.Op) float64 {
+	last, now := c.last.of(op.Counter), c.last.storeTime(c.now)
+	if last.refusing {
+		now -= store.Micros(distrustFor)
 	}
+	if op.Cooldown > 0 && now < last.cooldownEnd {
+		return 0
+	}
+	return last.left(op, now)
 }
 
-// learn takes note of a split call's results.
-func (f *forecast) learn(plan Plan, results []result, now time.Time, bet bool) {
-	f.lock()
-	defer f.mu.Unlock()
-	if bet {
-		f.stake(plan, -1)
+func (s *stakes) withdraw(plan Plan) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.add(plan, -1)
+}
+
+func (s *stakes) add(plan Plan, sign float64) {
+	if s.byCounter == nil {
+		s.byCounter = map[limits.CounterID]float64{}
 	}
-	at := store.Instant(now)
 	for i := range plan {
-		r := &results[i]
-		if r.from != fromStore || r.Wait == store.Never {
-			continue
+		if p := &plan[i]; p.Cost > 0 && p.Cost <= p.Capacity {
+			s.byCounter[p.Counter] += sign * p.Cost
+			if s.byCounter[p.Counter] == 0 {
+				delete(s.byCounter, p.Counter)
+			}
 		}
-		seen := seenCounter{counter: plan[i].Counter, left: max(r.Left, plan[i].Need), trustedFrom: at + store.Micros(r.Wait), wholeAt: at + store.Micros(r.Reset)}
-		if e := f.entry(seen.counter); !r.Fits && e.counter == seen.counter && at < e.trustedFrom {
-			seen.trustedFrom += store.Micros(distrustFor)
-		}
-		*f.entry(seen.counter) = seen
 	}
 }

@@ -6,13 +6,14 @@ import (
 	"time"
 
 	"envoy-rls/internal/limits"
+	"envoy-rls/internal/store"
 )
 
 // DefaultMaxHeld is half of the 1,024 calls that Envoy's default circuit breaker lets one Envoy have open, over all
 // replicas. Past those, its requests pass unchecked, whichever limits they have.
 const DefaultMaxHeld = 512
 
-// holdBudget counts the replies that this replica is delaying. A call takes a place before it is decided, because a
+// holdBudget counts the replies that this replica is delaying, for a leaky bucket or for a place. A call takes a place before it is decided, because a
 // leaky bucket must know whether it may make the call wait. A place comes free by the clock, so no front end can leak one.
 type holdBudget struct {
 	mu       sync.Mutex
@@ -38,18 +39,47 @@ func (b *holdBudget) reserve(now time.Time, size int) bool {
 func (b *holdBudget) keep(now time.Time, hold time.Duration) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.deciding--; hold > 0 {
+	b.deciding--
+	if hold > 0 {
 		end := now.Add(hold)
 		i, _ := slices.BinarySearchFunc(b.ends, end, time.Time.Compare)
 		b.ends = slices.Insert(b.ends, i, end)
 	}
 }
 
+// mayHold reports whether a leaky bucket could delay the call's reply.
+func (m matched) mayHold(call *limits.Call) bool {
+	for i := range m.applied {
+		a := &m.applied[i]
+		d := &call.Descriptors[a.Descriptor]
+		if a.Limit.Algorithm.Traits().Holds && a.counts() && a.Limit.Enforced() && !d.Reports() && call.CostOf(d) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// allowHold says for how long a leaky bucket may delay the call.
+func (p *planner) allowHold(op *Planned) {
+	op.MaxHold = store.Micros(maxHold(op.Limit, p.call))
+	if p.noHold && !op.Limit.Shadow {
+		op.MaxHold, op.NoOffence = 0, true // It may lack room only because others are being held.
+	}
+}
+
+func maxHold(l *limits.Limit, call *limits.Call) time.Duration {
+	if call.Timeout > 0 {
+		return min(l.MaxWait, call.MaxWait())
+	}
+	return l.MaxWait
+}
+
 // blameCrowding gives a call that got no place the reason for its refusal, if with one it would have been held.
 func (v *Verdict) blameCrowding(call *limits.Call) {
 	for i := range v.Outcomes {
 		o := &v.Outcomes[i]
-		if o.Reason == OverLimit && o.Limit.Algorithm.Traits().Holds && o.Wait <= maxHold(o.Limit, call) {
+		traits := o.Limit.Algorithm.Traits()
+		if o.Reason == OverLimit && (traits.Holds && o.Wait <= maxHold(o.Limit, call) || traits.Places && o.Limit.MaxWait > 0) {
 			o.Reason = TooManyHeld
 		}
 	}

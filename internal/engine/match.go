@@ -6,6 +6,7 @@ import (
 
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/limits/table"
+	"envoy-rls/internal/store"
 )
 
 // matched is what the rules, tables and overrides make of a call.
@@ -18,59 +19,47 @@ type matched struct {
 
 // applied is one limit that one descriptor has to meet.
 type applied struct {
-	descriptor int
-	limit      *limits.Limit // with the amount that its counter goes by
-	named      namedUse
-	unread     bool // a table that is unread would have chosen the limit, so this one only lends its failure mode
+	Descriptor int           // position in the call
+	Limit      *limits.Limit // with any row or override applied
 
-	// What an override does to this descriptor alone.
-	lifted  bool
-	blocked bool          // also by a row with an amount of 0
-	apart   bool          // it has an amount in a pool that has none, and so a counter of its own
-	lowered *limits.Limit // only on a shared counter; otherwise limit has the lower amount
+	group      store.Group // of a limit that an override has added, and of its origin
+	lifted     bool        // by an override
+	ifReserved bool        // it applies only to end a reservation, if there is one
+	unread     bool        // a table that is unread might have chosen another limit, so the store is not asked
+	unrecorded bool        // or even another counter, so the store never hears of it
 }
 
 func (p *policy) match(m *memory, call *limits.Call, now time.Time) matched {
 	domain, tables := p.rules.Domain(call.Domain), p.tables.At(now)
 	m.statuses, m.applied = m.statuses[:0], m.applied[:0]
+	settles := false
 	for i := range call.Descriptors {
-		status, found := limitsOf(domain, tables, &call.Descriptors[i])
+		d := &call.Descriptors[i]
+		status, found := limitsOf(domain, tables, d)
 		m.statuses = append(m.statuses, status)
-		for n, l := range found {
-			a := applied{descriptor: i, limit: l, unread: status.Unread, blocked: l.Amount == 0 && l.SetBy() == limits.ByRow}
-			if l.Rule != nil && !l.Listed() {
-				a.named = p.named[l.Rule.Limits[n]]
-			}
-			m.applied = append(m.applied, a)
+		for _, l := range found {
+			m.applied = append(m.applied, applied{Descriptor: i, Limit: l, unread: status.Unread, unrecorded: d.Match != nil && d.Match.UnknownCounter})
 		}
+		settles = settles || d.Phase == limits.Settle
 	}
-	all := withoutWaived(m.applied, m.statuses)
-	for i, a := range all {
-		if len(p.overrides) > 0 && !a.limit.Unlimited {
-			all[i] = p.index.apply(a, call.Domain, call.Descriptors[a.descriptor].Entries, now)
-		}
-		if all[i].blocked && call.Descriptors[a.descriptor].Phase == limits.Settle { // It ends what began before the block.
-			all[i] = a.unblocked()
-		}
-		if status := &m.statuses[a.descriptor]; all[i].counts() {
+	all := matched{rules: p.rules, domain: domain, statuses: m.statuses, applied: withoutWaived(m.applied, m.statuses)}
+	if len(p.overrides) > 0 {
+		all.applied = p.index.apply(all.applied, call, now)
+	}
+	for _, a := range all.applied {
+		if status := &m.statuses[a.Descriptor]; a.counts() {
 			status.Match = Limited
 		} else if status.Match != Limited {
 			status.Match = Unlimited
 		}
 	}
-	return matched{rules: p.rules, domain: domain, statuses: m.statuses, applied: all}
-}
-
-// unblocked sets a row's amount of 0 aside, for an operation that must reach the counter all the same.
-func (a *applied) unblocked() applied {
-	open := *a
-	if a.blocked {
-		open.limit, open.blocked = a.limit.BeforeRow(), false
+	if settles {
+		all.reachReserves(call)
 	}
-	return open
+	return all
 }
 
-func (a *applied) counts() bool { return !a.limit.Unlimited && !a.lifted }
+func (a *applied) counts() bool { return !a.Limit.Unlimited && !a.lifted }
 
 func limitsOf(domain *limits.Domain, tables table.View, d *limits.Descriptor) (Status, []*limits.Limit) {
 	if domain == nil {
@@ -118,30 +107,36 @@ func withoutWaived(all []applied, statuses []Status) []applied {
 	}
 	var replaced map[string]bool
 	for _, a := range all {
-		for _, name := range a.limit.Replaces {
+		for _, name := range a.Limit.Replaces {
 			if replaced == nil {
 				replaced = map[string]bool{}
 			}
 			replaced[name] = true
 		}
 	}
-	return slices.DeleteFunc(all, func(a applied) bool { return !a.limit.Unlimited && (a.limit.Cost == 0 || replaced[a.limit.Name]) })
+	return slices.DeleteFunc(all, func(a applied) bool { return !a.Limit.Unlimited && (a.Limit.Cost == 0 || replaced[a.Limit.Name]) })
 }
 
-// mayHold reports whether a leaky bucket could delay the call's reply.
-func (m matched) mayHold(call *limits.Call) bool {
-	return slices.ContainsFunc(m.applied, func(a applied) bool {
-		d := &call.Descriptors[a.descriptor]
-		return a.counts() && a.limit.Algorithm.Traits().Holds && a.limit.Enforced() && !d.Reports() && call.CostOf(d) > 0
-	})
-}
-
-// quotaIsSure reports whether some quota has room whatever the counters say: one that is not enforced, one that an override
-// has lifted or, when all descriptors are quotas, one that no limit applies to.
-func (m matched) quotaIsSure(allQuotas bool) bool {
-	return slices.ContainsFunc(m.applied, func(a applied) bool {
-		return (allQuotas || a.limit.Quota) && !a.limit.Unlimited && (!a.limit.Enforced() || a.lifted)
-	}) || allQuotas && slices.ContainsFunc(m.statuses, func(s Status) bool { return s.Match == Unmatched || s.Match == Skipped })
+// quotaIsSure reports whether some quota has room whatever the counters say: one that is not enforced or that an override
+// has lifted, with none in its group that is enforced; or, when all descriptors are quotas, one that no limit applies to.
+func (m matched) quotaIsSure(call *limits.Call, allQuotas bool) bool {
+	isQuota := func(a *applied) bool { return (allQuotas || a.Limit.Quota) && !a.Limit.Unlimited }
+	binds := func(a *applied) bool { return isQuota(a) && a.Limit.Enforced() && !a.lifted }
+	bound := func(descriptor int) bool {
+		group := call.Descriptors[descriptor].Group
+		return group != 0 && slices.ContainsFunc(m.applied, func(a applied) bool { return binds(&a) && call.Descriptors[a.Descriptor].Group == group })
+	}
+	for i := range m.applied {
+		if a := &m.applied[i]; isQuota(a) && !binds(a) && !bound(a.Descriptor) {
+			return true
+		}
+	}
+	for i := 0; allQuotas && i < len(m.statuses); i++ {
+		if match := m.statuses[i].Match; (match == Unmatched || match == Skipped) && !bound(i) {
+			return true
+		}
+	}
+	return false
 }
 
 // settingsOf returns the settings of the file that a limit is from.

@@ -9,9 +9,9 @@ import (
 // memory is where one call's values live, so that deciding a call allocates nothing. Each step appends to its own part,
 // and reads the values of earlier steps only through what those returned.
 type memory struct {
-	call      limits.Call // phased
+	call       limits.Call // phased
 	descriptor limits.Descriptor
-	expansion limits.Expansion
+	expansion  limits.Expansion
 
 	statuses []Status // match
 	applied  []applied

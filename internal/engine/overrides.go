@@ -7,6 +7,7 @@ import (
 
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/limits/table"
+	"envoy-rls/internal/store"
 )
 
 // Override is an operator's temporary change to the limits of one descriptor.
@@ -89,14 +90,32 @@ func anyRowExpires(tables table.View, entries []limits.Entry) bool {
 	return false
 }
 
-// apply returns a limit of one descriptor as the overrides make it.
-func (x overrideIndex) apply(a applied, domain string, entries []limits.Entry, now time.Time) applied {
-	l := a.limit
-	own := first(x.byDescriptor[limits.IdentifyDescriptor(domain, entries)], now, func(o *Override) bool { return o.changes(l) })
+// apply returns a call's limits as the overrides make them. A lower amount on a shared counter adds one, after its origin.
+func (x overrideIndex) apply(all []applied, call *limits.Call, now time.Time) []applied {
+	for i := 0; i < len(all); i++ {
+		a := &all[i]
+		if a.Limit.Unlimited {
+			continue
+		}
+		if part := x.change(a, call.Domain, &call.Descriptors[a.Descriptor], now); part != nil {
+			a.group = store.Group(limits.MaxDescriptors + 1 + i) // past those that descriptors can have
+			added := *a
+			added.Limit = part
+			i++
+			all = slices.Insert(all, i, added)
+		}
+	}
+	return all
+}
+
+// change applies the overrides to one limit of a descriptor, and returns any that they add.
+func (x overrideIndex) change(a *applied, domain string, d *limits.Descriptor, now time.Time) (added *limits.Limit) {
+	l := a.Limit
+	own := first(x.byDescriptor[limits.IdentifyDescriptor(domain, d.Entries)], now, func(o *Override) bool { return o.changes(l) })
 	shared := l.Shared() && l.Amount > 0
 	if shared {
-		if raise := first(x.byCounter[l.Counter(domain, entries)], now, func(o *Override) bool { return o.Amount > l.Amount }); raise != nil {
-			a.limit = l.Overridden(raise.Amount)
+		if raise := first(x.byCounter[l.Counter(domain, d.Entries)], now, func(o *Override) bool { return o.Amount > l.Amount }); raise != nil {
+			a.Limit = l.Overridden(raise.Amount)
 		}
 	}
 	switch {
@@ -104,15 +123,17 @@ func (x overrideIndex) apply(a applied, domain string, entries []limits.Entry, n
 	case own.Unlimited:
 		a.lifted = true
 	case own.Amount == 0:
-		a.limit, a.blocked, a.unread = l.Overridden(0), true, false
-	case !shared, own.Amount >= l.Amount && a.limit == l:
-		a.limit, a.blocked, a.apart = l.Overridden(own.Amount), false, l.Amount == 0 && l.Pooled()
-	case l.Uncapped: // The parts of one limit have one role, so the shared counter is enforced too, at an amount that nobody meets.
-		a.limit, a.lowered = l.Overridden(l.Amount), l.Overridden(own.Amount)
+		if d.Phase != limits.Settle { // A settle ends what began before the block.
+			a.Limit, a.unread = l.Overridden(0), false
+		}
+	case l.Amount == 0 && l.Pooled():
+		a.Limit = l.PrivatePart(own.Amount)
+	case !shared, own.Amount >= l.Amount && a.Limit == l:
+		a.Limit = l.Overridden(own.Amount)
 	case own.Amount <= l.Amount:
-		a.lowered = l.Overridden(own.Amount)
+		a.Limit, added = a.Limit.Lowered(own.Amount)
 	}
-	return a
+	return added
 }
 
 // first returns the first override that is wanted and has not lapsed, or nil.

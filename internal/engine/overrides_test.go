@@ -137,8 +137,8 @@ func TestALowerAmountOnASharedBucketHasItsOwnRate(t *testing.T) {
 	require.Equal(t, 54, r.allowed(99, "k=b"))
 	r.now = r.now.Add(30 * time.Second)
 	v := r.ask("k=a")
-	require.Len(t, v.Outcomes, 1)
-	assert.EqualValues(t, 6, v.Outcomes[0].Limit.Amount)
+	assert.EqualValues(t, 6, v.Statuses[0].Shown.Limit.Amount)
+	assert.Equal(t, []engine.Effect{engine.Admitted, engine.NoEffect}, []engine.Effect{v.Outcomes[0].Effect, v.Outcomes[1].Effect}, "it is one request")
 	assert.Equal(t, 2, r.allowed(99, "k=a"))
 	assert.Equal(t, 27, r.allowed(99, "k=b"))
 }

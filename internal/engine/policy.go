@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -17,42 +16,11 @@ type policy struct {
 	index     overrideIndex
 	indexedAt time.Time // for which instant the index was made; it matters only where rows expire
 	paths     *pathIndex
-
-	followers map[limitName]bool // the limits that have followed a shadow limit since the process started
-	named     map[*limits.Limit]namedUse
 }
 
-// namedUse says what a limit does with its named counter, beside its main one. The first release that wrote format 1 keeps
-// a limit's usage there if it follows a shadow limit in its list. A reset clears that counter in any case, since another
-// replica may be reading it.
-type namedUse uint8
-
-const (
-	namedUnused  namedUse = iota
-	namedRead             // it no longer follows one, and removing the shadow must not hide its usage
-	namedCharged          // it follows one
-)
-
-// limitName names a limit across reloads.
-type limitName struct{ domain, rule, limit string }
-
 func (p *policy) withRules(rules *limits.RuleSet) *policy {
-	next := &policy{rules: rules, tables: p.tables, indexedAt: p.indexedAt, followers: map[limitName]bool{}, named: map[*limits.Limit]namedUse{}}
-	next.paths = new(pathIndex)
-	maps.Copy(next.followers, p.followers)
-	for _, d := range rules.Domains {
-		for rule := range limits.Walk(d.Rules) {
-			for _, l := range rule.Limits {
-				switch name := nameOf(d, l); {
-				case l.Shadow, l.Algorithm.Traits().Places:
-				case l.FollowsShadow():
-					next.followers[name], next.named[l] = true, namedCharged
-				case next.followers[name]:
-					next.named[l] = namedRead
-				}
-			}
-		}
-	}
+	next := *p
+	next.rules, next.paths = rules, new(pathIndex)
 	return next.withOverrides(p.overrides)
 }
 

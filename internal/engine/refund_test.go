@@ -14,14 +14,34 @@ import (
 // eachRefundableLimit runs a test on the descriptors k=a, which has 100 a day, and never=a, which refuses every call.
 func eachRefundableLimit(t *testing.T, test func(t *testing.T, r *rig)) {
 	for _, algorithm := range []string{"token_bucket", "sliding_counter", "fixed_window"} {
-		for _, charge := range []string{"", ", charge: always"} {
-			t.Run(algorithm+charge, func(t *testing.T) {
-				test(t, newRig(t, `descriptors:
-  - {key: k, rate_limit: {requests_per_unit: 100, unit: day, algorithm: `+algorithm+charge+`}}
+		t.Run(algorithm, func(t *testing.T) {
+			test(t, newRig(t, `descriptors:
+  - {key: k, rate_limit: {requests_per_unit: 100, unit: day, charge: always, algorithm: `+algorithm+`}}
   - {key: never, rate_limit: {requests_per_unit: 0, unit: day, charge: allowed}}`))
-			})
-		}
+		})
 	}
+}
+
+func TestARefundIsIgnoredUnlessEveryCallIsCharged(t *testing.T) {
+	for _, limit := range []string{"algorithm: token_bucket", "algorithm: fixed_window", "algorithm: sliding_log", "charge: allowed"} {
+		r := newRig(t, "descriptors: [{key: k, rate_limit: {requests_per_unit: 100, unit: day, "+limit+"}}]")
+		r.own(60, "k=a")
+		v := r.decide(r.costing(60, true, []string{"k=a"}))
+		assert.Equal(t, engine.RefundIgnored, v.Outcomes[0].Effect, limit)
+		assert.EqualValues(t, 40, r.left("k=a"), limit)
+	}
+}
+
+func TestAWindowThatHasLostCountTakesNoRefund(t *testing.T) {
+	r := newRig(t, "descriptors: [{key: k, rate_limit: {requests_per_unit: 100, unit: day}}]")
+	r.own(100, "k=a")
+	for range 300 {
+		r.own(math.MaxUint64, "k=a")
+	}
+	for range 300 {
+		r.refund(math.MaxUint64, "k=a")
+	}
+	assert.Zero(t, r.allowed(1, "k=a"))
 }
 
 func TestARefusedCostAndItsRefundLeaveTheBalance(t *testing.T) {

@@ -7,13 +7,15 @@ import (
 	"envoy-rls/internal/limits"
 )
 
-// refundedLimits are the limits that this replica has seen a refund for. Few limits ever get one, and the others are spared
-// what it takes to keep refunds right: [Options.StopAtDebt] applies to them, and a refusal does not write to their unused
-// counters.
+// refundedLimits are the limits that this replica has seen a refund for. A refund is right only if its call was charged, so
+// [Options.StopAtDebt] does not apply to them.
 type refundedLimits struct {
 	some  atomic.Bool
 	names sync.Map // of limitName
 }
+
+// limitName names a limit across reloads.
+type limitName struct{ domain, rule, limit string }
 
 func nameOf(domain *limits.Domain, l *limits.Limit) limitName {
 	if l.Rule == nil {

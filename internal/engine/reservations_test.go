@@ -97,7 +97,7 @@ func TestWithoutTheStoreSharesReserveAndPlacesPass(t *testing.T) {
 func TestVacatingFreesOnlyTheCallsOwnPlace(t *testing.T) {
 	r := newRig(t, reservingRules)
 	r.ask("places=a,rls.reserve=1")
-	r.Vacate(r.own(60, "places=a,rls.reserve=1", "tokens=a,rls.reserve=1").Places(), r.now)
+	r.Cancel(r.own(60, "places=a,rls.reserve=1", "tokens=a,rls.reserve=1").Receipt(), r.now)
 	assert.EqualValues(t, 1, r.left("places=a"))
 	assert.EqualValues(t, 40, r.left("tokens=a"), "the estimate stands")
 
@@ -119,8 +119,8 @@ func TestACostLargerThanAShareIsNotGivenBackForMoreThanWasRecorded(t *testing.T)
 	}
 	for limit, request := range map[string]func(r *rig, id int, used uint64) bool{
 		"algorithm: token_bucket, lease: 1m": reserve, "algorithm: sliding_counter, lease: 1m": reserve, "algorithm: sliding_log": reserve,
-		"algorithm: fixed_window, lease: 1m": reserve,
-		"algorithm: token_bucket":            refund, "algorithm: sliding_counter": refund, "algorithm: token_bucket, charge: always": refund,
+		"algorithm: fixed_window, lease: 1m":         reserve,
+		"algorithm: sliding_counter, charge: always": refund, "algorithm: token_bucket, charge: always": refund,
 	} {
 		r := newRig(t, fmt.Sprintf(rules, limit))
 		r.replicas, r.faults["k"] = 10, store.ErrDown

@@ -1,17 +1,22 @@
 package engine_test
 
 import (
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"envoy-rls/internal/engine"
+	"envoy-rls/internal/membackend"
 	"envoy-rls/internal/store"
 )
 
 const (
-	live  = "{name: live, requests_per_unit: 10, unit: day}"
-	trial = "{name: trial, requests_per_unit: 2, unit: day, shadow_mode: true}"
+	live    = "{name: live, requests_per_unit: 10, unit: day}"
+	cooling = "{name: live, requests_per_unit: 10, unit: day, cooldown: 48h}"
+	trial   = "{name: trial, requests_per_unit: 2, unit: day, shadow_mode: true}"
 )
 
 func listOf(algorithm, limits string) string {
@@ -39,55 +44,62 @@ func TestAShadowLimitOfAnotherRuleSpendsNothingOfAnEnforcedOne(t *testing.T) {
 	assert.Equal(t, 10, r.allowed(50, "k=a", "path=x,k=a"))
 }
 
-// A limit that is second in its list has the counter that format 1 gives to one that follows a shadow.
-func TestUsageStoredBehindAShadowIsReadAndCarriedOver(t *testing.T) {
+// storedBehindAShadow returns counters as release 07d6e28 leaves them where live follows a shadow: with live's in second place.
+func storedBehindAShadow(t *testing.T, algorithm string, calls int) *membackend.Backend {
+	stored := newRig(t, listOf(algorithm, "{name: first, requests_per_unit: 99, unit: day},"+cooling))
+	stored.allowed(calls, "k=a")
+	first := stored.requests[0].Ops[0]
+	first.Kind = store.Clear
+	stored.counters.Do(store.Request{Ops: []store.Op{first}, Now: start}, make([]store.Result, 1))
+	return stored.counters
+}
+
+func TestUsageStoredBehindAShadowIsMovedOnce(t *testing.T) {
 	for _, algorithm := range listAlgorithms {
-		stored := newRig(t, listOf(algorithm, "{name: first, requests_per_unit: 99, unit: day},"+live))
-		require.Equal(t, 6, stored.allowed(6, "k=a"))
-		require.Equal(t, 6, stored.allowed(6, "k=idle"))
-		for _, request := range stored.requests {
-			first := request.Ops[0]
-			first.Kind = store.Clear
-			stored.counters.Do(store.Request{Ops: []store.Op{first}, Now: start}, make([]store.Result, 1))
+		counters := storedBehindAShadow(t, algorithm, 6)
+		for i, limits := range []string{trial + "," + live, trial + "," + live, live} {
+			replica := newRig(t, listOf(algorithm, limits))
+			replica.counters = counters
+			assert.EqualValues(t, 3-i, replica.ask("k=a").Statuses[0].Shown.Left, algorithm)
 		}
-
-		r := newRig(t, listOf(algorithm, trial+","+live))
-		r.counters = stored.counters
-		assert.Equal(t, 1, r.allowed(1, "k=a"))
-		r.load(listOf(algorithm, live))
-		assert.EqualValues(t, 3, r.ask("k=idle").Statuses[0].Shown.Left, "%s: the process remembers the shadow", algorithm)
-		assert.Equal(t, 3, r.allowed(50, "k=idle"), algorithm)
-
-		restarted := newRig(t, listOf(algorithm, live))
-		restarted.counters = stored.counters
-		assert.Equal(t, 3, restarted.allowed(50, "k=a"), algorithm)
 	}
 }
 
-func TestAReplicaThatRemembersAShadowUndoesNothingThatAnotherDid(t *testing.T) {
-	for _, algorithm := range []string{"token_bucket", "sliding_counter", "fixed_window"} {
-		a, b := newRig(t, listOf(algorithm, trial+","+live)), newRig(t, listOf(algorithm, live))
-		b.counters = a.counters
-		require.Equal(t, 10, a.allowed(10, "k=reset"))
-		a.own(8, "k=early,rls.reserve=1")
-		a.load(listOf(algorithm, live))
+func TestACooldownStoredBehindAShadowIsMoved(t *testing.T) {
+	r := newRig(t, listOf("token_bucket", trial+","+cooling))
+	r.counters = storedBehindAShadow(t, "token_bucket", 11)
+	r.now = r.now.Add(30 * time.Hour)
+	assert.Equal(t, 18*time.Hour, r.ask("k=a").RetryAfter)
+}
 
-		_, err := b.Reset(b.call("k=reset"), start)
-		require.NoError(t, err)
-		a.own(8, "k=settled,rls.reserve=1")
-		b.own(2, "k=settled,rls.settle=1")
-		b.own(2, "k=early,rls.settle=1")
-		a.own(8, "k=refunded")
-		b.refund(6, "k=refunded")
-		for value, left := range map[string]int{"reset": 10, "settled": 8, "early": 8, "refunded": 8} {
-			assert.Equal(t, left, a.allowed(20, "k="+value), "%s: %s", algorithm, value)
+func TestALimitBehindAShadowLeavesAnotherRulesCounterAlone(t *testing.T) {
+	const limit = "requests_per_unit: 10, unit: day, count_by: []"
+	for _, other := range []string{"{name: first, " + limit + "}, {name: live, " + limit + "}", "{name: live, shadow_mode: true, " + limit + "}, {name: x, " + limit + "}"} {
+		for _, own := range []string{"{name: live, " + limit + "}", "{name: trial, shadow_mode: true, " + limit + "}, {name: live, " + limit + "}"} {
+			r := newRig(t, "descriptors: [{key: a, rate_limits: ["+own+"]}, {key: b, rate_limits: ["+other+"]}]")
+			r.allowed(4, "b=1")
+			_, err := r.Reset(r.call("a=1"), r.now)
+			require.NoError(t, err)
+			v, err := r.Inspect(r.call("b=1"), r.now)
+			require.NoError(t, err)
+			reset, err := r.Inspect(r.call("a=1"), r.now)
+			require.NoError(t, err)
+			for _, o := range v.Outcomes {
+				if !slices.ContainsFunc(reset.Outcomes, func(shared engine.Outcome) bool { return shared.Counter == o.Counter }) {
+					assert.EqualValues(t, 6, o.Left, "%s beside %s", other, own)
+				}
+			}
 		}
 	}
+}
 
-	const places, trialPlaces = "{name: live, algorithm: concurrency, max: 1}", "{name: trial, algorithm: concurrency, max: 1, shadow_mode: true}"
-	a, b := newRig(t, listOf("token_bucket", trialPlaces+","+places)), newRig(t, listOf("token_bucket", places))
-	b.counters = a.counters
-	a.ask("k=a,rls.reserve=1")
-	b.ask("k=a,rls.settle=1")
-	assert.Equal(t, 1, a.allowed(1, "k=a,rls.reserve=2"))
+func TestAResetLeavesAListsOtherCounterAlone(t *testing.T) {
+	const limit = "requests_per_unit: 10, unit: day"
+	r := newRig(t, `descriptors:
+  - {key: k, value: x, rate_limit: {name: live, `+limit+`, count_by: []}}
+  - {key: j, rate_limits: [{name: first, `+limit+`, count_by: []}, {name: live, `+limit+`, count_by: []}]}`)
+	r.allowed(4, "j=1")
+	_, err := r.Reset(r.call("k=x"), r.now)
+	require.NoError(t, err)
+	assert.Equal(t, 6, r.allowed(20, "j=1"))
 }

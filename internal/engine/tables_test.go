@@ -96,7 +96,7 @@ func TestAnOverrideBeatsARow(t *testing.T) {
 }
 
 func TestFailureModesAnswerForAnUnreadTable(t *testing.T) {
-	for mode, want := range map[string]int{"local": 9, "open": 9, "closed": 0, "error": 0} {
+	for mode, want := range map[string]int{"local": 6, "open": 9, "closed": 0, "error": 0} {
 		r := newRig(t, strings.Replace(plans, "local", mode, 1))
 		r.SetTables(table.Set{}.With("t", nil))
 		assert.Equal(t, want, r.allowed(9, "c=a"), mode)
@@ -141,8 +141,8 @@ func TestARowThatHasLeftItsPoolSharesNothing(t *testing.T) {
 	r := newRig(t, "descriptors: [{key: c, table: t, rate_limit: {name: day, requests_per_unit: 100, unit: day, count_by: []}}]")
 	r.fill("value,day\na,50\nb,")
 	require.Equal(t, 40, r.allowed(40, "c=a"))
-	assert.False(t, r.own(0, "c=a").Outcomes[0].Shared(r.call("c=a")))
-	assert.True(t, r.own(0, "c=b").Outcomes[0].Shared(r.call("c=b")))
+	assert.False(t, r.own(0, "c=a").Outcomes[0].Limit.Shared())
+	assert.True(t, r.own(0, "c=b").Outcomes[0].Limit.Shared())
 
 	r.override("c=a", engine.Override{Amount: 45})
 	assert.Equal(t, 5, r.allowed(20, "c=a"), "a lower amount keeps the usage")

@@ -45,15 +45,26 @@ func (e *Engine) Usage(domain string, descriptors []limits.Descriptor, now time.
 		if matched.statuses[0].Unread {
 			return nil, ErrUnread
 		}
-		counted := slices.DeleteFunc(matched.applied, func(a applied) bool { return a.limit.Unlimited })
-		readings[i] = UsageReading{Match: matched.statuses[0].Match, Limits: make([]Usage, len(counted))}
-		planner := planner{call: call, now: now}
-		for n := range counted {
-			usage := &readings[i].Limits[n]
-			for *usage, ops = planner.usage(&counted[n], p.rules, ops); len(readers) < len(ops); {
-				readers = append(readers, usage)
+		counted := slices.DeleteFunc(matched.applied, func(a applied) bool { return a.Limit.Unlimited })
+		readings[i] = UsageReading{Match: matched.statuses[0].Match, Limits: make([]Usage, 0, len(counted))}
+		plan := m.plan[:0]
+		for n := 0; n < len(counted); n++ {
+			a, held := counted[n], counted[n].Limit
+			if held.SparesOthers() { // A pool's usage is mostly other clients'.
+				n++
+				held = counted[n].Limit
+				if a.Limit.Pooled() {
+					a.Limit = held
+				}
+			}
+			readings[i].Limits = append(readings[i].Limits, Usage{Limit: held, Amount: float64(held.Capacity()), Unlimited: a.lifted || held.Uncapped})
+			if reading, has := readingOf(a, call, p.rules, now); has {
+				plan, ops = append(plan, reading), append(ops, reading.Op)
+				readers = append(readers, &readings[i].Limits[len(readings[i].Limits)-1])
 			}
 		}
+		e.moveFormerUsage(call, plan, now)
+		m.plan = plan
 	}
 
 	results := make([]store.Result, len(ops))
@@ -70,42 +81,31 @@ func (e *Engine) Usage(domain string, descriptors []limits.Descriptor, now time.
 	return readings, nil
 }
 
-// usage returns a limit's usage without its counts, and appends the operations that read those.
-func (p *planner) usage(a *applied, rules *limits.RuleSet, ops []store.Op) (Usage, []store.Op) {
-	l, d := a.limit, &p.call.Descriptors[0]
-	usage := Usage{Limit: l, Unlimited: a.lifted || l.Uncapped}
-	counters := []limits.CounterID{l.Counter(p.call.Domain, d.Entries)}
-	if a.lowered != nil {
-		usage.Limit = a.lowered
-	}
-	if usage.Amount = float64(usage.Limit.Capacity()); a.apart || a.lowered != nil && l.Pooled() {
-		l, counters[0] = usage.Limit, privateCounter(counters[0], p.call.Domain, d)
-	} else if a.named != namedUnused {
-		counters = append(counters, l.NamedCounter(p.call.Domain, d.Entries))
-	}
+// readingOf returns the operation that reads a limit's counter, if it has one.
+func readingOf(a applied, call *limits.Call, rules *limits.RuleSet, now time.Time) (reading Planned, has bool) {
+	l := a.Limit
+	reading.applied, reading.Counter = a, l.Counter(call.Domain, call.Descriptors[0].Entries)
 	if l.Amount == 0 && !l.Algorithm.Traits().DeepDebt { // Its arithmetic needs a rate, so take the one that it was counted by.
 		if l.Rule == nil || rules.Limits[l.Index].Amount == 0 {
-			return usage, ops
+			return reading, false
 		}
 		l = rules.Limits[l.Index]
 	}
-	peek := store.Action{Kind: store.Peek, Role: store.Advisory, Terms: p.termsOf(l)}
-	if peek.Need = 1; l.Algorithm.Traits().Places {
-		peek.Annexed, peek.Lease = true, store.Micros(l.Lease)
+	reading.Action = store.Action{Kind: store.Peek, Role: store.Advisory, Terms: termsOf(l, now)}
+	reading.Need = 1
+	if l.Algorithm.Traits().Places {
+		reading.Lease = store.Micros(l.Lease)
 	}
-	for _, counter := range counters {
-		ops = append(ops, store.Op{Counter: counter, Action: peek})
-	}
-	return usage, ops
+	return reading, true
 }
 
-// note takes in what was read from one of the limit's counters. Where it has two, each has all or a part of the usage.
+// note takes in what was read from the limit's counter.
 func (u *Usage) note(op *store.Op, r *store.Result, now time.Time) {
 	if op.Algorithm.Traits().Holds {
-		u.Current.Used, u.Amount = max(u.Current.Used, r.Used), min(u.Amount, r.Used+r.Left)
+		u.Current.Used, u.Amount = r.Used, min(u.Amount, r.Used+r.Left)
 		return
 	}
-	u.Current.Used = max(u.Current.Used, op.Capacity-r.Left)
+	u.Current.Used = op.Capacity - r.Left
 	if op.Algorithm.Traits().Slides {
 		u.Current.Start, u.Current.End = now.UTC().Add(-u.Limit.Period()), now.UTC()
 	}
@@ -118,11 +118,9 @@ func (u *Usage) note(op *store.Op, r *store.Result, now time.Time) {
 	if op.Retain == 0 || storeNow >= start+op.Retain {
 		return
 	}
-	if u.Previous == nil {
-		u.Previous = new(Count)
-		u.Previous.Start, u.Previous.End = u.Limit.WindowUntil(start)
-	}
+	u.Previous = new(Count)
+	u.Previous.Start, u.Previous.End = u.Limit.WindowUntil(start)
 	if r.Retained.At == start {
-		u.Previous.Used = max(u.Previous.Used, r.Retained.Total)
+		u.Previous.Used = r.Retained.Total
 	}
 }

@@ -100,8 +100,8 @@ type Outcome struct {
 	Limit      *limits.Limit // with any override applied
 	Descriptor int           // position in the call
 	Counter    limits.CounterID
-	Measured   limits.CounterID // that the numbers are of: Counter, or one that counts the descriptor's part of it
 	Role       store.Role
+	Group      store.Group
 	Cost       float64
 	Capacity   float64            // of the counter that answered, which under FailLocal is this replica's share
 	Failure    limits.FailureMode // the mode that answered in the store's place, if one did
@@ -115,16 +115,17 @@ type Effect uint8
 
 // The effects.
 const (
-	NoEffect    Effect = iota // it had room in a call that did not pass, failed open, or was a look beside a reserve
-	Admitted                  // it counted a call that passed
-	Denied                    // it lacked room, and the call was refused
-	WouldDeny                 // it lacked room, and only a shadow mode kept that from counting
-	RefundTaken               // the descriptor was a refund, which is no request
-	Settled                   // likewise a settle
+	NoEffect      Effect = iota // it had room in a call that did not pass, failed open, or another outcome stands for it
+	Admitted                    // it counted a call that passed
+	Denied                      // it lacked room, and the call was refused
+	WouldDeny                   // it lacked room, and only a shadow mode kept that from counting
+	RefundTaken                 // the descriptor was a refund, which is no request
+	RefundIgnored               // likewise, but its limit does not charge every call
+	Settled                     // likewise a settle
 )
 
 // OfRequest reports whether the effect is that of a request, and not of a report after its response.
-func (e Effect) OfRequest() bool { return e != RefundTaken && e != Settled }
+func (e Effect) OfRequest() bool { return e < RefundTaken }
 
 // Settings returns the settings of the file that an outcome's limit is from.
 func (v *Verdict) Settings(o *Outcome) *limits.Settings { return settingsOf(v.Domain, o.Limit) }
@@ -155,11 +156,6 @@ func (v *Verdict) Tightest() (least *Status) {
 
 // Counted reports whether a counter stands behind the outcome's numbers.
 func (o *Outcome) Counted() bool { return o.Failure == "" || o.Failure == limits.FailLocal }
-
-// Shared reports whether descriptors other than its own in that call may count on the outcome's counter.
-func (o *Outcome) Shared(call *limits.Call) bool {
-	return o.Limit.Shares(o.Counter, call.Domain, call.Descriptors[o.Descriptor].Entries)
-}
 
 // Remaining is the balance to show to a client.
 func (o *Outcome) Remaining() uint64 {

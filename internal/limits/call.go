@@ -9,7 +9,11 @@ type Call struct {
 	Descriptors []Descriptor  // at most MaxDescriptors
 	Cost        uint64        // of descriptors without their own; 0 means 1
 	Timeout     time.Duration // how long the caller will wait; 0 for no limit
+	Caller      Caller        // may be nil
 }
+
+// Caller says when whoever made a call has left. A context is one.
+type Caller interface{ Done() <-chan struct{} }
 
 // Descriptor is one thing that a call asks to be limited by, such as plan=pro,api_key=k1.
 type Descriptor struct {
@@ -19,12 +23,16 @@ type Descriptor struct {
 	Refund  bool // gives the cost back
 	Limit   Rate // the descriptor limit: if it has a unit, it applies in place of the rules
 
+	// Group, from 1 to MaxDescriptors, ties the quotas of descriptors together: they have room only if they all do. With 0
+	// each quota is an alternative by itself.
+	Group uint16
+
 	Form  Form
 	Match *Match // set by [List.Expand]; the entries are then what the item is counted per
 
 	// Set by [Domain.Phased], and by [List.Expand].
 	Phase   Phase
-	Request RequestID
+	Request RequestID // 0 in a reserve that is settled by its receipt
 }
 
 // Reports says whether the descriptor is known to come after a response, and so stands for no request.

@@ -43,13 +43,12 @@ const (
 
 // Counter returns the counter that the limit keeps for entries that match its rule.
 func (l *Limit) Counter(domain string, entries []Entry) CounterID {
-	return l.counterAs(l.identity, domain, entries)
-}
-
-// NamedCounter returns the counter that the limit would keep if it were told apart from others by its name.
-// See [Limit.FollowsShadow].
-func (l *Limit) NamedCounter(domain string, entries []Entry) CounterID {
-	return l.counterAs(l.identityAs(l.Name), domain, entries)
+	counter := l.counterAs(l.identity, domain, entries)
+	if l.Private() {
+		id := IdentifyDescriptor(domain, entries)
+		return counter.Derive("private to " + string(id[:]))
+	}
+	return counter
 }
 
 func (l *Limit) counterAs(identity, domain string, entries []Entry) CounterID {
@@ -118,20 +117,12 @@ func (l *Limit) identifyAfterSwitch(original *Limit) {
 	if original.identity != original.identityAs("") || l.Rule != nil && slices.ContainsFunc(l.Rule.Limits, clashes) {
 		name = l.Name
 	}
-	l.identity = l.identityAs(name)
+	l.identity, l.moved = l.identityAs(name), false
 }
 
 // CountsLike reports whether two limits of one rule would have the same counters, but for their names.
 func (l *Limit) CountsLike(other *Limit) bool {
 	return l.shape() == other.shape() && slices.Equal(l.counted, other.counted)
-}
-
-// FollowsShadow reports whether the limit is enforced, and only shadow limits that count like it come before it in its
-// list. The first release that wrote format 1 went by the order alone, and keeps such a limit's usage in its
-// [Limit.NamedCounter].
-func (l *Limit) FollowsShadow() bool {
-	before := func(other *Limit) bool { return other.Index < l.Index && other.CountsLike(l) }
-	return !l.Shadow && slices.ContainsFunc(l.Rule.Limits, before) && l.identity == l.identityAs("")
 }
 
 func (l *Limit) identityAs(name string) string { return string(appendField([]byte(l.shape()), name)) }

@@ -76,6 +76,8 @@ type Limit struct {
 	Quota     bool
 
 	overridden bool // a copy with an operator's amount
+	purpose    purpose
+	moved      bool // it has a [Limit.FormerCounter]
 
 	Algorithm  algo.Algorithm // if not set, NewRuleSet takes it from the rule's settings
 	Charge     Charge         // likewise

@@ -94,6 +94,8 @@ type Match struct {
 	Rule   *Rule    // nil if no item applies
 	Limits []*Limit // the rule's, with a row's amount if there is one
 	Unread bool     // a table that has not been read might have chosen another item, amount or counter
+
+	UnknownCounter bool // the entries stand in for what such a table would have given, so the usage must not be stored
 }
 
 // Expansion collects descriptors, in memory that can be used again.

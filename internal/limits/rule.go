@@ -182,6 +182,7 @@ func NewRuleSet(domains ...*Domain) *RuleSet {
 		first := len(s.Limits)
 		d.rules = s.link(d.Rules, nil, builtIn)
 		linkPeers(s.Limits[first:])
+		noteFormerCounters(s.Limits[first:])
 		if d.List != nil {
 			s.linkList(d.List)
 		}

@@ -27,7 +27,7 @@ func (l *Limit) Pooled() bool {
 }
 
 // Shared reports whether different descriptors may count on one of the limit's counters.
-func (l *Limit) Shared() bool { return l.peers != nil || l.Pooled() }
+func (l *Limit) Shared() bool { return !l.Private() && (l.peers != nil || l.Pooled()) }
 
 // Pattern shows which descriptors count on the counter that l keeps for these entries: the entries that pick the counter,
 // and in place of each of the others what its rule selects, such as "tenant=acme,path=/reports*".
@@ -49,10 +49,48 @@ func (l *Limit) Pattern(entries []Entry) string {
 	return strings.Join(texts, ",")
 }
 
-// Shares reports whether other descriptors may count on the counter that these entries have under the limit. A descriptor
-// with an amount of its own may have a private counter, under a limit that is otherwise shared.
-func (l *Limit) Shares(counter CounterID, domain string, entries []Entry) bool {
-	return l.Shared() && (counter == l.Counter(domain, entries) || counter == l.NamedCounter(domain, entries))
+// purpose is what an override has made a copy of a limit for, where its counter is shared.
+type purpose uint8
+
+const (
+	privatePart purpose = iota + 1
+	sparingOthers
+)
+
+// PrivatePart returns the limit that holds one descriptor to an operator's amount of its own, on a counter of its own, where
+// l's counter is shared.
+func (l *Limit) PrivatePart(amount uint64) *Limit {
+	part := l.Overridden(amount)
+	part.purpose, part.moved = privatePart, false
+	return part
+}
+
+// Private reports whether the limit is a [Limit.PrivatePart].
+func (l *Limit) Private() bool { return l.purpose == privatePart }
+
+// SparesOthers reports whether a refusal must cost the others on the counter nothing: it is not charged, and is no offence.
+func (l *Limit) SparesOthers() bool { return l.purpose == sparingOthers }
+
+// Lowered returns the two limits that a descriptor must meet whose amount is lower than its shared counter's: that counter,
+// and its own part of it.
+func (l *Limit) Lowered(amount uint64) (shared, part *Limit) {
+	part = l.PrivatePart(amount)
+	part.Cooldown, part.Escalation, part.NotifyAt, part.Retain = 0, nil, nil, 0
+
+	shared = new(*l)
+	switch traits := l.Algorithm.Traits(); {
+	case l.Uncapped: // Its group must count as a whole, so it is enforced too, at an amount that nobody meets.
+		shared = l.Overridden(l.Amount)
+	case l.Pooled(), traits.Holds:
+	// The counter is shared only between this client's plans, so its usage counts against the lower amount too.
+	case traits.Burst: // The others refill it at their own rate.
+		shared = l.Overridden(l.Amount)
+		shared.Burst = part.Capacity()
+	default:
+		shared = l.Overridden(amount)
+	}
+	shared.purpose = sparingOthers
+	return shared, part
 }
 
 // Sharers returns the limits under which other descriptors count on the counter that l keeps for these entries. l itself
@@ -116,12 +154,16 @@ func groupByCounters(all []*Limit) map[CounterID][]*Limit {
 		if l.Unlimited {
 			continue
 		}
-		var keys []Entry
-		for _, r := range l.Rule.Chain() {
-			keys = append(keys, Entry{Key: r.Key})
-		}
-		id := l.Counter("", keys)
+		id := l.Counter("", l.Rule.keys())
 		groups[id] = append(groups[id], l)
 	}
 	return groups
+}
+
+// keys returns entries that lead to the rule, without values.
+func (r *Rule) keys() (entries []Entry) {
+	for _, step := range r.Chain() {
+		entries = append(entries, Entry{Key: step.Key})
+	}
+	return entries
 }

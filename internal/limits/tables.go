@@ -43,6 +43,9 @@ func (l *Limit) Overridden(amount uint64) *Limit {
 // counter, and so becomes 1.
 func (l *Limit) BeforeRow() *Limit { return l.beforeRow.WithAmount(max(l.beforeRow.Amount, 1)) }
 
+// Blocked reports whether a row or an operator has given the limit an amount of 0.
+func (l *Limit) Blocked() bool { return l.Amount == 0 && (l.overridden || l.beforeRow != nil) }
+
 // NearestTable names the table of the rule, or else of the nearest above it that has one. The rule may be nil.
 func (r *Rule) NearestTable() string {
 	for ; r != nil; r = r.Parent {
@@ -81,7 +84,7 @@ func (l *Limit) forRow(amount uint64, entry int) *Limit {
 	if !l.CountsEntry(entry) {
 		apart := *l
 		apart.counted = append(slices.Clip(l.counted), counted{entry: entry})
-		apart.identity, apart.peers = l.identityAs("row's "+l.Name), nil
+		apart.identity, apart.moved, apart.peers = l.identityAs("row's "+l.Name), false, nil
 		l = &apart
 	}
 	return l.WithRowAmount(amount)
@@ -154,29 +157,4 @@ func (d *Domain) Consults(entries []Entry) bool {
 		parent = next[0]
 	}
 	return false
-}
-
-// Awaiting tells whether the entries' limits depend on a table that is unread. If so it returns the first rule with a
-// limit at which they could end, to stand in for the right one. Otherwise it returns nil.
-func (d *Domain) Awaiting(entries []Entry, tables table.View) *Rule {
-	if !tables.AnyUnread() {
-		return nil
-	}
-	return d.firstInDoubt(nil, entries, tables, true)
-}
-
-func (d *Domain) firstInDoubt(at *Rule, rest []Entry, tables table.View, sure bool) *Rule {
-	if len(rest) == 0 {
-		if sure || len(at.Limits) == 0 || at.Limits[0].Unlimited {
-			return nil
-		}
-		return at
-	}
-	next, sureOfStep := d.Possible(at, rest[0], tables)
-	for _, r := range next {
-		if found := d.firstInDoubt(r, rest[1:], tables, sure && sureOfStep); found != nil {
-			return found
-		}
-	}
-	return nil
 }

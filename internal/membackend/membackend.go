@@ -30,17 +30,23 @@ type Backend struct {
 
 	evicted func()
 
-	mu    sync.Mutex
-	table table
+	mu       sync.Mutex
+	table    table
+	requests uint64
 
 	// For the request being decided.
-	open     map[limits.CounterID]*store.Counter
+	open     map[limits.CounterID]*openCounter
 	counters []*store.Counter
+}
+
+type openCounter struct {
+	store.Counter
+	basis uint64
 }
 
 // New returns a backend for size counters. evicted, which may be nil, hears of each eviction and must not block.
 func New(size int, evicted func()) *Backend {
-	b := &Backend{evicted: evicted, open: map[limits.CounterID]*store.Counter{}}
+	b := &Backend{evicted: evicted, open: map[limits.CounterID]*openCounter{}}
 	b.table.init(size)
 	return b
 }
@@ -49,11 +55,9 @@ func New(size int, evicted func()) *Backend {
 func (b *Backend) Do(r store.Request, results []store.Result) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.Clock != nil {
-		r.Now = b.Clock()
-	}
+	now := b.now(&r)
 	if !r.Split {
-		b.apply(r.Ops, r.Others, store.Instant(r.Now), results)
+		b.apply(r.Ops, r.Others, now, results)
 		return
 	}
 	for _, group := range store.ByCounter(r.Ops) {
@@ -61,11 +65,35 @@ func (b *Backend) Do(r store.Request, results []store.Result) {
 		for n, i := range group {
 			ops[n] = r.Ops[i]
 		}
-		b.apply(ops, r.Others, store.Instant(r.Now), replies)
+		b.apply(ops, r.Others, now, replies)
 		for n, i := range group {
 			results[i] = replies[n]
 		}
 	}
+}
+
+// DoFrom is Do, in one step, for counters that are made from something else. bases[i] names what the counter of Ops[i] is to
+// be made from. If it was made from anything else, it begins anew with the state start(i), and with no reservations.
+func (b *Backend) DoFrom(r store.Request, bases []uint64, start func(i int) store.State, results []store.Result) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for i := range r.Ops {
+		id := r.Ops[i].Counter
+		if old := b.table.get(id); b.open[id] == nil && (old.basis != bases[i] || old.state.At == 0) {
+			b.open[id] = &openCounter{Counter: store.Counter{State: start(i), Changed: true}, basis: bases[i]}
+			if old.basis != bases[i] {
+				b.table.drop(leasesID(id, 0))
+			}
+		}
+	}
+	b.apply(r.Ops, r.Others, b.now(&r), results)
+}
+
+func (b *Backend) now(r *store.Request) float64 {
+	if b.Clock != nil {
+		return store.Instant(b.Clock())
+	}
+	return store.Instant(r.Now)
 }
 
 func (b *Backend) apply(ops []store.Op, others store.Tally, now float64, results []store.Result) {
@@ -73,21 +101,22 @@ func (b *Backend) apply(ops []store.Op, others store.Tally, now float64, results
 	for i := range ops {
 		id := ops[i].Counter
 		if b.open[id] == nil {
-			b.open[id] = &store.Counter{State: b.table.get(id).state}
+			stored := b.table.get(id)
+			b.open[id] = &openCounter{Counter: store.Counter{State: stored.state}, basis: stored.basis}
 		}
-		if ops[i].Annexed {
-			b.loadAnnex(b.open[id], &ops[i])
-		}
-		b.counters = append(b.counters, b.open[id])
+		b.loadRecords(&b.open[id].Counter, &ops[i])
+		b.counters = append(b.counters, &b.open[id].Counter)
 	}
 	store.Apply(ops, others, b.counters, now, results)
+	b.requests++
 	for i := range ops {
-		if c := b.counters[i]; c.Changed && ops[i].Kind != store.Peek {
-			b.table.put(ops[i].Counter, content{state: c.State}, tierOf(&results[i]), c.ExpiresAt(&ops[i].Terms))
+		results[i].After.Sequence = b.requests
+		if c := b.open[ops[i].Counter]; c.Changed {
+			b.table.put(ops[i].Counter, content{state: c.State, basis: c.basis}, tierOf(&results[i]), c.ExpiresAt(&ops[i].Terms))
 		}
-		if ops[i].Annexed {
-			b.storeAnnex(b.counters[i].Annex, &ops[i], &results[i], now)
-		}
+		b.storeRecords(b.counters[i], &ops[i], &results[i], now)
+	}
+	for i := range ops {
 		delete(b.open, ops[i].Counter)
 	}
 	for range b.table.trim(now) {
@@ -97,7 +126,7 @@ func (b *Backend) apply(ops []store.Op, others store.Tally, now float64, results
 	}
 }
 
-// Len returns how many counters, annexes and reservations are held.
+// Len returns how many counters and records are held.
 func (b *Backend) Len() int {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -30,11 +30,14 @@ type table struct {
 	marks    [tiers]int // marks
 }
 
-// content is what an entry holds: one of these.
+// content is what an entry holds: a counter, or one of its records.
 type content struct {
-	state       store.State
-	annex       *store.Annex
+	state store.State
+	basis uint64 // see [Backend.DoFrom]
+
+	leases      *store.Leases
 	reservation *store.Reservation
+	deliveries  *store.Deliveries
 }
 
 type entry struct {
@@ -95,6 +98,12 @@ func (t *table) trim(now float64) (evicted int) {
 		t.remove(victim)
 	}
 	return evicted
+}
+
+func (t *table) drop(id limits.CounterID) {
+	if e := t.entries[id]; e != nil {
+		t.remove(e)
+	}
 }
 
 func (t *table) remove(e *entry) {

@@ -36,7 +36,7 @@ type mark struct {
 }
 
 func markOf(o *engine.Outcome, share float64) mark {
-	return mark{counter: o.Measured, share: share, amount: o.Capacity, windowEnd: o.WindowEnd}
+	return mark{counter: o.Counter, share: share, amount: o.Capacity, windowEnd: o.WindowEnd}
 }
 
 // usage is the least that reaches the mark. The last factor undoes rounding, by which 0.07 of 100 is a little over 7.

@@ -339,7 +339,7 @@ func TestAFailureModeAnnouncesNothingAndALostCrossingIsMadeUpFor(t *testing.T) {
 		f.store.late.Store(false)
 		f.spend(1, "fair")
 		f.spend(1, "fair")
-		f.expect("fair 0.5: 7 of 10")
+		f.expect("fair 0.5: 15 of 10") // with what was admitted while the store was down
 	})
 }
 
@@ -402,7 +402,7 @@ func TestASilentWebhookFillsABoundedQueueAndHoldsUpNothing(t *testing.T) {
 	})
 }
 
-func TestMembersOfAPoolWithAmountsOfTheirOwnAreEachAnnounced(t *testing.T) {
+func TestAMembersOwnPartOfAPoolIsNotAnnounced(t *testing.T) {
 	inFleet(t, func(f *fleet) {
 		for _, member := range []string{"a", "b"} {
 			call := callOf(5, "pool")
@@ -411,7 +411,7 @@ func TestMembersOfAPoolWithAmountsOfTheirOwnAreEachAnnounced(t *testing.T) {
 			f.engines[0].SetOverrides([]engine.Override{{Descriptor: id, Amount: 10, Until: time.Now().Add(time.Hour)}})
 			f.engines[0].Decide(call, time.Now())
 			synctest.Wait()
-			f.expect("pool 0.5: 5 of 10")
+			f.expect()
 		}
 	})
 }

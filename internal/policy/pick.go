@@ -16,6 +16,8 @@ type pick struct {
 	unread    bool
 	spellings [2]bool // of the path, under which it is the first of its name to match
 
+	unknownCounter bool // see [limits.Match]
+
 	// It may also stand for another pick on its counter.
 	leastCost uint64 // that one's
 	always    bool   // their charge_on differs, so it is charged whatever the status
@@ -96,8 +98,9 @@ func (r *request) pickOf(it *Item, s spelling, unread bool) pick {
 	p := pick{item: it, limit: it.Limit, unread: unread}
 	p.spellings[s] = true
 	for _, a := range it.per {
-		p.unread = p.unread || r.values[a.slot].unknown && !r.operator
+		p.unknownCounter = p.unknownCounter || r.values[a.slot].unknown && !r.operator
 	}
+	p.unread = p.unread || p.unknownCounter
 	if it.Rule.Table == "" || it.Exempt() || it.Limit.Unlimited || unread {
 		return p
 	}
@@ -181,7 +184,7 @@ func (p *pick) match() *limits.Match {
 	if p.limit == p.item.Limit && !p.unread {
 		return &p.item.match
 	}
-	return &limits.Match{Rule: p.item.Rule, Limits: []*limits.Limit{p.limit}, Unread: p.unread}
+	return &limits.Match{Rule: p.item.Rule, Limits: []*limits.Limit{p.limit}, Unread: p.unread, UnknownCounter: p.unknownCounter}
 }
 
 var noMatch limits.Match

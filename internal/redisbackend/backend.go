@@ -39,13 +39,12 @@ type Observer interface {
 
 // The kinds of error that are the backend's own.
 const (
-	queueFull     = "queue_full"
-	settleDropped = "settle_dropped"
-	otherError    = "other"
+	queueFull  = "queue_full"
+	otherError = "other"
 )
 
 // ErrorKinds lists the errors that the backend and its connections report.
-var ErrorKinds = append(slices.Clone(redisconn.ErrorKinds), queueFull, settleDropped)
+var ErrorKinds = append(slices.Clone(redisconn.ErrorKinds), queueFull)
 
 type noObserver struct{}
 
@@ -56,8 +55,8 @@ func (noObserver) Error(string)                 {}
 // script, with no timer: a lone call leaves at once, and batches grow with the load.
 //
 // A charge is sent at most once, since Redis may have run one whose reply was lost. A request waits until its deadline
-// and no longer, and is not sent if its reply could not come by then, unless it is an undo. A settle is then sent
-// later: see [outbox]. A Backend is safe for concurrent use, and answers only while [Backend.Run] runs.
+// and no longer, and is not sent if its reply could not come by then, unless its call has been refused. One
+// that was sent fails with a [store.Unanswered]. A Backend is safe for concurrent use, and answers only while [Backend.Run] runs.
 type Backend struct {
 	*redisconn.Deployment
 
@@ -70,8 +69,6 @@ type Backend struct {
 
 	clock     clock
 	wholeLogs atomic.Bool // see script.WholeLogs
-	refusals  script.Refusals
-	outbox    outbox
 	trips     atomic.Uint64
 	queues    sync.Map // from *redisconn.Shard to *queue
 	tasks     sync.WaitGroup
@@ -80,7 +77,7 @@ type Backend struct {
 // New returns a backend. It connects to nothing.
 func New(options Options) (b *Backend, err error) {
 	b = &Backend{oneSlot: options.OneSlot, virtualTime: options.VirtualTime, observer: cmp.Or[Observer](options.Batches, noObserver{})}
-	b.clock.needed, b.outbox.filled = make(chan struct{}, 1), make(chan struct{}, 1)
+	b.clock.needed = make(chan struct{}, 1)
 	user := redisconn.User{Probe: script.Probe, ErrDown: store.ErrDown, ErrLate: store.ErrLate, ShardAdded: b.startQueue}
 	if b.Deployment, err = redisconn.New(options.Options, user); err != nil {
 		return nil, err
@@ -93,7 +90,6 @@ func New(options Options) (b *Backend, err error) {
 // may be called once.
 func (b *Backend) Run(ctx context.Context) {
 	b.tasks.Go(func() { b.keepClock(ctx) })
-	b.tasks.Go(func() { b.emptyOutbox(ctx) })
 	b.Deployment.Run(ctx)
 	b.tasks.Wait()
 }
@@ -103,12 +99,16 @@ func (b *Backend) Do(r store.Request, results []store.Result) {
 	due := b.deadlineOf(&r)
 	b.awaitLayout(due)
 	if !r.Split {
-		b.submit(newJob(&r, nil), due).await(results)
+		j := newJob(&r, nil, due)
+		b.route(j)
+		j.await(results)
 		return
 	}
 	var sent []*job
 	for _, positions := range store.ByCounter(r.Ops) {
-		sent = append(sent, b.submit(newJob(&r, positions), due))
+		j := newJob(&r, positions, due)
+		b.route(j)
+		sent = append(sent, j)
 	}
 	for _, j := range sent {
 		j.await(results)
@@ -142,27 +142,12 @@ func (b *Backend) awaitLayout(due deadline) {
 	}
 }
 
-// submit sends a job on its way, unless its answer is known. The caller must call await.
-func (b *Backend) submit(j *job, due deadline) *job {
-	now := due.start
-	if b.virtualTime {
-		now = j.now
-	}
-	if b.refusals.Answer(j.ops, j.others, now, j.results) {
-		j.finish(nil)
-	} else {
-		j.due = due
-		b.route(j)
-	}
-	return j
-}
-
 // route puts a job in the queue of the shard that owns its counters, or finishes it.
 func (b *Backend) route(j *job) {
 	for {
 		l := b.Layout()
 		if l == nil {
-			b.turnAway(j, store.ErrLate)
+			j.finish(store.ErrLate)
 			return
 		}
 		if l.Topology().Sharded() && !oneCounter(j.ops) {
@@ -171,7 +156,7 @@ func (b *Backend) route(j *job) {
 		}
 		shard := b.owner(l, j.ops[0].Counter)
 		if shard == nil {
-			b.turnAway(j, store.ErrDown)
+			j.finish(store.ErrDown)
 			return
 		}
 		if q, ok := b.queues.Load(shard); ok && q.(*queue).add(j) {

@@ -102,7 +102,7 @@ func TestAQueueThatIsBehindShedsAtOnce(t *testing.T) {
 	server := redistest.Start(t)
 	b := connect(t, server.URL)
 	jam(b, server)
-	b.submit(newJob(&store.Request{Ops: []store.Op{take("a", 1, 100).Op}}, nil), deadline{start: time.Now().Add(-40 * time.Second), wait: time.Hour})
+	b.route(newJob(&store.Request{Ops: []store.Op{take("a", 1, 100).Op}}, nil, deadline{start: time.Now().Add(-40 * time.Second), wait: time.Hour}))
 	require.ErrorIs(t, b.decideWithin(time.Minute, take("b", 1, 100)).Err, store.ErrLate)
 	assert.Equal(t, 1, b.queued())
 	assert.True(t, b.seen.saw(queueFull))

@@ -15,14 +15,26 @@ import (
 // syncEvery is how often the clock is set by Redis's, while scripts depend on it.
 const syncEvery = 10 * time.Second
 
-// clock is the time that scripts are given, in case their server refuses them TIME. It is then set by a plain TIME
-// command, so that replicas still agree. Where that is refused too, it is this host's.
+// clock is this replica's idea of Redis's time. Each script's reply keeps it in step. Scripts are given it in case their
+// server refuses them TIME, and it is then set by a plain TIME command, so that replicas still agree. Where that is refused
+// too, it is this host's.
 type clock struct {
 	offset atomic.Int64 // of Redis's from this host's, as a time.Duration
 	needed chan struct{}
 }
 
 func (c *clock) at(now time.Time) time.Time { return now.Add(time.Duration(c.offset.Load())) }
+
+// heard takes Redis's time from some moment of a round trip, and returns the offset. That changes only as far as it must
+// to agree, so it stays 0 where the clocks are in step.
+func (c *clock) heard(redisTime, sent time.Time, took time.Duration) time.Duration {
+	most, old := redisTime.Sub(sent), time.Duration(c.offset.Load())
+	offset := min(max(old, most-took), most)
+	if offset != old {
+		c.offset.Store(int64(offset))
+	}
+	return offset
+}
 
 // need says that a script has gone by the clock.
 func (c *clock) need() {

@@ -85,13 +85,14 @@ func (r *running) awaitLog(snippet string) observer.LoggedEntry {
 type check struct {
 	store.Op
 	store.Result
+	others store.Tally
 }
 
 // decide sends the checks as one request, split if the topology asks for that, and returns the first.
 func (r *running) decide(checks ...*check) *check { return r.decideWithin(0, checks...) }
 
 func (r *running) decideWithin(wait time.Duration, checks ...*check) *check {
-	request, results := store.Request{Now: time.Now()}, make([]store.Result, len(checks))
+	request, results := store.Request{Now: time.Now(), Others: checks[0].others}, make([]store.Result, len(checks))
 	if wait > 0 {
 		request.Deadline = request.Now.Add(wait)
 	}
@@ -110,13 +111,11 @@ func (r *running) decideWithin(wait time.Duration, checks ...*check) *check {
 
 // post queues a request, and does not wait for it.
 func (r *running) post(c *check) {
-	r.submit(newJob(&store.Request{Ops: []store.Op{c.Op}}, nil), deadline{start: time.Now(), wait: time.Hour})
+	r.route(newJob(&store.Request{Ops: []store.Op{c.Op}}, nil, deadline{start: time.Now(), wait: time.Hour}))
 }
 
 func (c *check) undo() *check {
-	op := c.Op
-	op.Kind, op.Window = store.Undo, c.Result.Window
-	return &check{Op: op}
+	return &check{Op: c.Undoing(&c.Result), others: store.Tally{Refused: true}}
 }
 
 func (r *running) used(name string) int {

@@ -46,20 +46,18 @@ func TestSilenceForTheTimeoutIsLate(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	b := connect(t, server.URL, shortTimeout)
-	refunded := b.insist(take("refunded", 5, 100))
+	b.insist(take("warm", 5, 100))
 	server.Freeze()
 	require.ErrorIs(t, b.decide(take("a", 1, 100)).Err, store.ErrLate)
 	b.awaitHealth(redisconn.Late)
 
 	b.post(take("b", 1, 100)) // It would wait for an hour.
 	assert.Zero(t, b.queued())
-	b.post(refunded.undo())
-	assert.Equal(t, 1, b.queued())
 	require.ErrorIs(t, b.Command(t.Context(), "k", "get", "k").Err(), store.ErrLate)
 	assert.True(t, b.State().Up)
 
 	server.Thaw()
-	testenv.Eventually(t, "the undo", func() bool { return b.insist(take("refunded", 0, 100)).Left == refunded.Left+5 })
+	b.insist(take("warm", 0, 100))
 	assert.Empty(t, server.Keys(key("b")))
 	b.assertNeverDown()
 }

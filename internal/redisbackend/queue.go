@@ -15,7 +15,7 @@ import (
 const queueOps = 16_384
 
 // queue is the jobs that wait for one shard. They are sent while it is up, wait while it is being probed, fail when it is
-// down or late, and move to other queues when it is retired. An undo waits for a shard that is late.
+// down or late, and move to other queues when it is retired.
 type queue struct {
 	backend *Backend
 	shard   *redisconn.Shard
@@ -48,10 +48,8 @@ func (q *queue) followShard() {
 		status := q.shard.Status()
 		var stranded []*job
 		switch status.Health {
-		case redisconn.Down, redisconn.Retired:
+		case redisconn.Down, redisconn.Late, redisconn.Retired:
 			stranded, q.jobs, q.ops = q.jobs, nil, 0
-		case redisconn.Late:
-			q.shed()
 		case redisconn.Probing, redisconn.Up:
 		}
 		q.changed.Broadcast()
@@ -64,8 +62,10 @@ func (q *queue) followShard() {
 			}
 			return
 		}
-		for _, j := range stranded {
-			q.backend.turnAway(j, store.ErrDown)
+		if status.Health == redisconn.Late {
+			finishAll(stranded, store.ErrLate)
+		} else {
+			finishAll(stranded, store.ErrDown)
 		}
 		switch b := q.backend; {
 		case status.Health == redisconn.Down, status.Health == redisconn.Probing: // It may come back as another server.
@@ -77,18 +77,6 @@ func (q *queue) followShard() {
 	}
 }
 
-// shed fails the jobs that cannot wait for a late shard.
-func (q *queue) shed() {
-	q.jobs = slices.DeleteFunc(q.jobs, func(j *job) bool {
-		if j.undoes() {
-			return false
-		}
-		q.ops -= len(j.ops)
-		q.backend.turnAway(j, store.ErrLate)
-		return true
-	})
-}
-
 // add takes the job, unless the shard is retired.
 func (q *queue) add(j *job) bool {
 	q.mu.Lock()
@@ -97,12 +85,12 @@ func (q *queue) add(j *job) bool {
 	case health == redisconn.Retired:
 		return false
 	case health == redisconn.Down:
-		q.backend.turnAway(j, store.ErrDown)
-	case j.hopeless(j.due.start, q.pace.roundTrip(j.due.start)), health == redisconn.Late && !j.undoes():
-		q.backend.turnAway(j, store.ErrLate)
+		j.finish(store.ErrDown)
+	case j.tooLate(j.due.start, q.pace.roundTrip(j.due.start)), health == redisconn.Late:
+		j.finish(store.ErrLate)
 	case q.ops >= queueOps, q.behind(j):
 		q.backend.observer.Error(queueFull)
-		q.backend.turnAway(j, store.ErrLate)
+		j.finish(store.ErrLate)
 	default:
 		q.jobs, q.ops = append(q.jobs, j), q.ops+len(j.ops)
 		if len(q.jobs) == 1 {
@@ -116,7 +104,7 @@ func (q *queue) add(j *job) bool {
 // then used half of the time that a round trip leaves it. Waiting longer would get no more done, and would send jobs with
 // no time to spare.
 func (q *queue) behind(j *job) bool {
-	if len(q.jobs) == 0 || j.undoes() || q.pace.inFlight == 0 {
+	if len(q.jobs) == 0 || j.outlivesCaller() || q.pace.inFlight == 0 {
 		return false
 	}
 	first, now := q.jobs[0].due, j.due.start
@@ -179,13 +167,14 @@ func (q *queue) returned(now time.Time, took time.Duration) {
 func (q *queue) dequeue(js []*job, now time.Time) []*job {
 	size, reply, taken := batchSize{wholeLogs: q.backend.wholeLogs.Load()}, q.pace.roundTrip(now), 0
 	for _, j := range q.jobs {
-		hopeless := j.hopeless(now, reply)
-		if !hopeless && !size.add(j.ops) && len(js) > 0 {
+		tooLate := j.tooLate(now, reply)
+		if !tooLate && !size.add(j.ops) && len(js) > 0 {
 			break
 		}
-		taken, q.ops = taken+1, q.ops-len(j.ops)
-		if hopeless {
-			q.backend.turnAway(j, store.ErrLate)
+		taken++
+		q.ops -= len(j.ops)
+		if tooLate || !j.dispatch() {
+			j.finish(store.ErrLate)
 		} else {
 			js = append(js, j)
 		}

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -19,7 +18,7 @@ import (
 
 // half makes a check into a reserve, or with another kind than Take a settle.
 func (c *check) half(kind store.Kind, id limits.RequestID) *check {
-	c.Kind, c.Request, c.Annexed, c.Lease = kind, id, true, store.Micros(time.Hour)
+	c.Kind, c.Request, c.Lease, c.Unreserved = kind, id, store.Micros(time.Hour), c.Cost
 	return c
 }
 
@@ -32,74 +31,6 @@ func reservesAndSettles(t *testing.T, one, other *running) {
 		require.True(t, other.decide(take(name, 50, 1000).half(store.Settle, 1)).Reserved)
 		assert.Equal(t, 350, one.used(name))
 	}
-}
-
-func TestASettleIsKeptThroughAnOutageAndSentOnce(t *testing.T) {
-	t.Parallel()
-	server := redistest.Start(t, "--appendonly", "yes", "--appendfsync", "always")
-	b := connect(t, server.URL)
-	require.True(t, b.decide(take("a", 600, 1000).half(store.Take, 1)).Reserved)
-	server.Kill()
-	testenv.Eventually(t, "Redis to be down", func() bool { return b.decide(take("b", 1, 1)).Err != nil && !b.State().Up })
-
-	require.ErrorIs(t, b.decide(take("a", 50, 1000).half(store.Settle, 1)).Err, store.ErrDown)
-	require.ErrorIs(t, b.decide(take("a", 7, 1000).half(store.Settle, 2)).Err, store.ErrDown)
-	server.Restart()
-	b.awaitUp()
-	testenv.Eventually(t, "both settles", func() bool { return b.used("a") == 57 })
-	assert.Zero(t, b.outbox.len())
-}
-
-func TestASettleWithNoTimeLeftIsStillSent(t *testing.T) {
-	t.Parallel()
-	b := connect(t, redistest.Start(t).URL)
-	require.True(t, b.decide(take("a", 600, 1000).half(store.Take, 1)).Reserved)
-	require.ErrorIs(t, b.decideWithin(time.Nanosecond, take("a", 50, 1000).half(store.Settle, 1)).Err, store.ErrLate)
-	testenv.Eventually(t, "the settle", func() bool { return b.used("a") == 50 })
-}
-
-func TestASettleWhoseReplyIsLostIsNotSentAgain(t *testing.T) {
-	t.Parallel()
-	relay := redistest.StartRelay(t, redistest.Start(t).Addr)
-	b := connect(t, "redis://"+relay.Addr)
-	require.True(t, b.decide(take("a", 600, 1000).half(store.Take, 1)).Reserved)
-	relay.LoseReply(key("a"))
-	require.Error(t, b.decide(take("a", 50, 1000).half(store.Settle, 1)).Err)
-	assert.Zero(t, b.outbox.len())
-	b.awaitUp()
-	assert.Equal(t, 50, b.used("a"))
-}
-
-func TestWhatTwemproxyGaveUpOnIsLateAndIsNotSentAgain(t *testing.T) {
-	t.Parallel()
-	proxy := redistest.StartImpatientTwemproxy(t, 300*time.Millisecond)
-	b := connect(t, proxy.URL)
-	require.True(t, b.decide(take("a", 600, 1000).half(store.Take, 1)).Reserved)
-	for _, server := range proxy.Shards {
-		server.Freeze()
-	}
-	require.ErrorIs(t, b.decide(take("a", 50, 1000).half(store.Settle, 1)).Err, store.ErrLate)
-	require.ErrorIs(t, b.decide(take("b", 1, 1000)).Err, store.ErrLate)
-	for _, server := range proxy.Shards {
-		server.Thaw()
-	}
-	testenv.Eventually(t, "an empty outbox", func() bool { return b.outbox.len() == 0 && b.queued() == 0 })
-	assert.Equal(t, 50, b.used("a"))
-}
-
-func TestTheOutboxIsBoundedInSizeAndTime(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var o outbox
-		for range OutboxSize {
-			require.True(t, o.keep(store.Op{}, time.Time{}))
-		}
-		assert.False(t, o.keep(store.Op{}, time.Time{}))
-		first := o.take()[0]
-		time.Sleep(KeepSettles)
-		assert.True(t, o.keep(first.op, first.since))
-		time.Sleep(time.Second)
-		assert.False(t, o.keep(first.op, first.since))
-	})
 }
 
 // BenchmarkReservations reports Redis's CPU time for an ordinary call, and how many times that a reserve and a settle take,

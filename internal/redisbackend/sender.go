@@ -50,12 +50,12 @@ func (s *sender) group(taken []*job) []*scriptRun {
 	var all *scriptRun
 	for _, j := range taken {
 		var run *scriptRun
-		if sharded && (j.oneKey || !acrossSlots) {
+		if sharded && (j.declared || !acrossSlots) {
 			counter := j.ops[0].Counter
-			if run = s.byCounter[counter]; run == nil {
-				run = s.nextRun()
-				s.byCounter[counter] = run
+			if s.byCounter[counter] == nil {
+				s.byCounter[counter] = s.nextRun()
 			}
+			run = s.byCounter[counter]
 		} else {
 			if all == nil {
 				all = s.nextRun()
@@ -63,6 +63,7 @@ func (s *sender) group(taken []*job) []*scriptRun {
 			}
 			run = all
 		}
+		run.batch.Full = run.batch.Full || j.full
 		run.batch.Add(j.ops, j.others, j.results)
 		run.jobs = append(run.jobs, j)
 	}
@@ -77,30 +78,38 @@ func (s *sender) nextRun() *scriptRun {
 	s.commands = append(s.commands, &run.Command)
 	run.jobs = run.jobs[:0]
 	run.batch.Reset()
-	run.batch.AcrossSlots = false
 	return run
 }
 
+// trip is when a batch was with Redis.
+type trip struct {
+	number uint64 // greater for one that was sent later
+	sent   time.Time
+	took   time.Duration
+}
+
+func (b *Backend) startTrip() trip { return trip{number: b.trips.Add(1), sent: time.Now()} }
+
 func (s *sender) send(status *redisconn.Status, runs []*scriptRun) {
 	b, ops := s.backend, 0
-	trip := script.Trip{Number: b.trips.Add(1), Sent: time.Now()}
+	t := b.startTrip()
 	for _, run := range runs {
-		if run.batch.Clock, run.batch.Virtual = b.clock.at(trip.Sent), b.virtualTime; b.virtualTime {
+		run.batch.Clock, run.batch.Virtual = b.clock.at(t.sent), b.virtualTime
+		if b.virtualTime {
 			run.batch.Clock = run.jobs[0].now
 		}
-		run.Command = redisconn.Command{
-			Args: run.batch.AppendArgs(append(run.Args[:0], "evalsha", script.SHA), b.prefix), Script: script.Source,
-		}
+		run.Command = redisconn.Command{Args: run.batch.AppendArgs(run.Args[:0], b.prefix), Script: run.batch.Script().Source}
 		ops += run.batch.Len()
 	}
-	if s.shard.Exchange(status, s.commands) {
-		trip.Took = time.Since(trip.Sent)
-		b.observer.RoundTrip(ops, trip.Took)
+	replied := s.shard.Exchange(status, s.commands)
+	if replied {
+		t.took = time.Since(t.sent)
+		b.observer.RoundTrip(ops, t.took)
 	}
-	s.returned(trip.Sent.Add(trip.Took), trip.Took)
+	s.returned(t.sent.Add(t.took), t.took)
 	for i, run := range runs {
 		if run.Fate != redisconn.Detoured {
-			s.finish(run, trip)
+			s.finish(run, t)
 			continue
 		}
 		runs[i] = new(scriptRun) // This one is in use past the next round trip.
@@ -109,59 +118,86 @@ func (s *sender) send(status *redisconn.Status, runs []*scriptRun) {
 }
 
 func (s *sender) detour(run *scriptRun) {
-	trip := script.Trip{Number: s.backend.trips.Add(1), Sent: time.Now()}
+	t := s.backend.startTrip()
 	s.shard.Detour(&run.Command)
-	trip.Took = time.Since(trip.Sent)
-	s.finish(run, trip)
+	t.took = time.Since(t.sent)
+	s.finish(run, t)
 }
 
-func (s *sender) finish(run *scriptRun, trip script.Trip) {
-	b := s.backend
-	if b.virtualTime {
-		trip.Sent, trip.Took = run.batch.Clock, 0
-	}
+func (s *sender) finish(run *scriptRun, t trip) {
 	switch run.Fate {
 	case redisconn.Answered:
-		s.resolve(run, trip)
-	case redisconn.Refused, redisconn.Detoured:
-		for _, j := range run.jobs {
-			b.turnAway(j, store.ErrLate)
-		}
-	case redisconn.Unanswered:
-		finishAll(run.jobs, store.ErrLate)
+		s.resolve(run, t)
 	case redisconn.Deferred:
 		for _, j := range run.jobs {
-			b.route(j)
+			s.backend.route(j)
 		}
+	case redisconn.Refused, redisconn.Detoured:
+		if run.Reply != nil && redisconn.IsFull(run.Reply.Err()) && !run.batch.Full {
+			s.retryAsFull(run)
+		} else {
+			finishAll(run.jobs, store.ErrLate)
+		}
+	case redisconn.Unanswered:
+		finishAll(run.jobs, failure(run, store.ErrLate))
 	case redisconn.Lost:
-		finishAll(run.jobs, store.ErrDown)
+		finishAll(run.jobs, failure(run, store.ErrDown))
 	}
 }
 
-func (s *sender) resolve(run *scriptRun, trip script.Trip) {
+func failure(run *scriptRun, cause error) error {
+	if run.MayHaveRun() {
+		return &store.Unanswered{Cause: cause}
+	}
+	return cause
+}
+
+// retryAsFull sends jobs again, in a script that goes on counting the counters that Redis has.
+func (s *sender) retryAsFull(run *scriptRun) {
+	for _, j := range run.jobs {
+		j.full, j.declared = true, true
+		s.backend.route(j)
+	}
+}
+
+func (s *sender) resolve(run *scriptRun, t trip) {
 	b := s.backend
 	reply, _ := run.Reply.Text() // Resolve rejects the empty one.
 	notes, err := run.batch.Resolve(reply)
 	if err != nil {
 		b.observer.Error(otherError)
 		b.log.Error("Redis refused a batch", zap.String("addr", s.shard.Addr()), zap.Error(err))
-		finishAll(run.jobs, store.ErrLate)
+		finishAll(run.jobs, &store.Unanswered{Cause: store.ErrLate})
 		return
 	}
+	var skew time.Duration
+	if !b.virtualTime {
+		skew = b.clock.heard(run.batch.Now(), t.sent, t.took)
+	}
+	run.batch.Stamp(t.number, skew)
+	s.heed(notes)
+	for i, j := range run.jobs {
+		switch {
+		case !run.batch.Undone(i):
+			j.finish(nil)
+		case run.batch.AcrossSlots: // Declaring the key makes the node say where it has gone.
+			j.declared = true
+			b.route(j)
+		case oneCounter(j.ops): // It is new, and Redis is full.
+			j.finish(store.ErrLate)
+		default:
+			j.finish(store.ErrSplit)
+		}
+	}
+}
+
+func (s *sender) heed(notes script.Notes) {
+	b := s.backend
 	if notes&script.NoTime != 0 {
 		b.clock.need()
 	}
 	if notes&script.WholeLogs != 0 && !b.wholeLogs.Swap(true) {
 		b.log.Warn("Redis's ACL does not let this service work on a sliding log in place, so each call copies its log whole. " +
 			"If logs are long, add +getrange +setrange +strlen")
-	}
-	b.refusals.Learn(&run.batch, trip)
-	for i, j := range run.jobs {
-		if run.batch.Disowned(i) { // Declaring the key makes the node say where it has gone.
-			j.oneKey = true
-			b.route(j)
-		} else {
-			j.finish(nil)
-		}
 	}
 }

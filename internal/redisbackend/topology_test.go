@@ -150,8 +150,16 @@ func TestAProxyWithADeadShardServesTheOther(t *testing.T) {
 			for i := range 60 {
 				outcomes[b.decide(take(fmt.Sprint(i), 1, 1)).Err]++
 			}
+			inDoubt := 0
+			for err, count := range outcomes {
+				if errors.As(err, new(*store.Unanswered)) {
+					assert.ErrorIs(t, err, store.ErrDown)
+					inDoubt += count
+				}
+			}
+			assert.LessOrEqual(t, inDoubt, 1, "only the first can have been with the server")
 			assert.Positive(t, outcomes[store.ErrDown])
-			assert.Equal(t, 60, outcomes[nil]+outcomes[store.ErrDown])
+			assert.Equal(t, 60, outcomes[nil]+outcomes[store.ErrDown]+inDoubt)
 			assert.Positive(t, outcomes[nil])
 		})
 	}

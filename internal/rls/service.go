@@ -56,7 +56,7 @@ type exchange struct {
 type answer struct {
 	response []byte // an encoded RateLimitResponse
 	hold     time.Duration
-	places   engine.Places // that the call took
+	receipt  engine.Receipt
 }
 
 // source yields an encoded RateLimitRequest.
@@ -81,7 +81,7 @@ func (s *Service) serve(ctx context.Context, from source) (response []byte, err 
 		hold(ctx, a.hold)
 	}
 	if ctx.Err() != nil {
-		s.Engine.Vacate(a.places, time.Now())
+		s.Engine.Cancel(a.receipt, time.Now())
 	}
 	return a.response, nil
 }
@@ -128,13 +128,14 @@ func (s *Service) decide(ctx context.Context, message []byte, e *exchange) (answ
 		return answer{}, errOverloaded
 	}
 
+	e.Caller = ctx
 	verdict := s.Engine.Decide(&e.Call, start)
 	defer verdict.Release()
 	if verdict.Code == engine.Unavailable {
 		return answer{}, errUnavailable
 	}
 	e.scratch = s.appendResponse(e.scratch[:0], &e.Call, verdict)
-	return answer{response: append([]byte(nil), e.scratch...), hold: verdict.Hold, places: verdict.Places()}, nil
+	return answer{response: append([]byte(nil), e.scratch...), hold: verdict.Hold, receipt: verdict.Receipt()}, nil
 }
 
 // reject turns the reason for not answering a call into the reply.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -21,6 +22,7 @@ import (
 	"envoy-rls/internal/redisbackend/adopt"
 	"envoy-rls/internal/redisbackend/iam"
 	"envoy-rls/internal/telemetry"
+	"envoy-rls/internal/telemetry/metrics"
 )
 
 // sharedRedis is the Redis that this replica shares with the others. Wherever one is taken, nil means that there is
@@ -29,6 +31,7 @@ type sharedRedis struct {
 	backend *redisbackend.Backend
 	adopter engine.Adopter // nil unless envoyproxy/ratelimit's counts are adopted
 	census  *reports.Census
+	metrics *metrics.Redis
 	tokens  *iam.Keeper // nil without IAM
 }
 
@@ -37,9 +40,9 @@ func newSharedRedis(c Redis, replicas int, monitor *telemetry.Telemetry, log *za
 	if !c.On {
 		return nil, nil
 	}
-	metrics := monitor.Redis(redisbackend.ErrorKinds)
+	counts := monitor.Redis(append(slices.Clone(redisbackend.ErrorKinds), settleDropped))
 	options := c.Options
-	options.Logger, options.Observer = log, metrics
+	options.Logger, options.Observer = log, counts
 	if c.TLS.On {
 		var err error
 		if options.TLS, err = certs.Client(c.TLS.Options, log); err != nil {
@@ -53,7 +56,7 @@ func newSharedRedis(c Redis, replicas int, monitor *telemetry.Telemetry, log *za
 	if tokens != nil {
 		options.Token, options.ConnectionAge = tokens.Password, iam.ConnectionAge
 	}
-	backend, err := redisbackend.New(redisbackend.Options{Options: options, Batches: metrics, OneSlot: !c.CrossSlot})
+	backend, err := redisbackend.New(redisbackend.Options{Options: options, Batches: counts, OneSlot: !c.CrossSlot})
 	if err != nil {
 		return nil, err
 	}
@@ -64,8 +67,8 @@ func newSharedRedis(c Redis, replicas int, monitor *telemetry.Telemetry, log *za
 		log.Info("Adopting the usage that envoyproxy/ratelimit has counted for limits of a day or longer")
 		adopter = adopt.New(adopt.Options{Redis: backend, Prefix: options.Prefix, Timeout: options.Timeout, Logger: log})
 	}
-	census := reports.NewCensus(max(replicas, 1), metrics.Replicas, log)
-	return &sharedRedis{backend: backend, adopter: adopter, census: census, tokens: tokens}, nil
+	census := reports.NewCensus(max(replicas, 1), counts.Replicas, log)
+	return &sharedRedis{backend: backend, adopter: adopter, census: census, metrics: counts, tokens: tokens}, nil
 }
 
 // newTokens returns nil unless logins are by IAM.

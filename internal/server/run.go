@@ -17,8 +17,9 @@ const (
 	finishTimeout  = 5 * time.Second // for calls in flight
 	cleanUpTimeout = 3 * time.Second // for leaving Redis and sending the last metrics
 
-	// leaveTimeout is the part of cleanUpTimeout for which Redis's connections stay open, to leave the count of replicas.
-	leaveTimeout = 500 * time.Millisecond
+	// leaveTimeout is the part of cleanUpTimeout for which Redis's connections stay open, to deliver the ledger and to leave
+	// the count of replicas.
+	leaveTimeout = 2500 * time.Millisecond
 )
 
 // Run opens every port or none, and serves until ctx ends or a port fails. It may be called once.

@@ -50,11 +50,13 @@ func New(c Config, version string, log *zap.Logger) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	fleet := newFleet(c.Admin, redis, rules, version, log)
 	missing := newGaps(redis, log)
+	undelivered := newBacklog(redis, missing, monitor)
+	fleet := newFleet(c.Admin, redis, rules, undelivered, version, log)
 	journal := newJournal(c.Admin, redis, log)
 	notifier, callers := newNotifier(c, redis, monitor, log), new(rlqs.Callers)
-	core := newEngine(c.Answers, redis, monitor, newObservers(c.Admin, log, monitor, fleet, notifier, callers), log)
+	core := newEngine(c.Answers, redis, undelivered, monitor, newObservers(c.Admin, log, monitor, fleet, notifier, callers), log)
+	undelivered.ledger = core.Ledger()
 	keeper := newTables(redis, core, log)
 	c.Rules.Options.HideValues = c.Admin.HideValues
 	source, err := newRuleSource(c.Rules, c.Life.StartWithoutRules, ruleUsers{rules, core, keeper, monitor, journal}, log)
@@ -84,7 +86,7 @@ func New(c Config, version string, log *zap.Logger) (*Server, error) {
 		return nil, err
 	}
 
-	tasks := append([]task{monitor.Run, overrideStore.Run, keeper.Run, missing.Run, redis.serving(fleet.Run), journal.Run, notifier.Run, quotas.Run}, source.tasks...)
+	tasks := append([]task{monitor.Run, overrideStore.Run, keeper.Run, missing.Run, redis.serving(fleet.Run, undelivered.run), journal.Run, notifier.Run, quotas.Run}, source.tasks...)
 	return &Server{ports: ports, tasks: tasks, reloader: source.reloader, health: health, quotas: quotas, drain: c.Life.Drain, log: log}, nil
 }
 
@@ -109,16 +111,16 @@ func newObservers(c Admin, log *zap.Logger, observers ...engine.Observer) []engi
 }
 
 // newEngine counts in Redis with memory to fall back on or, if redis is nil, in memory alone.
-func newEngine(c Answers, redis *sharedRedis, monitor *telemetry.Telemetry, observers []engine.Observer, log *zap.Logger) *engine.Engine {
+func newEngine(c Answers, redis *sharedRedis, undelivered *backlog, monitor *telemetry.Telemetry, observers []engine.Observer, log *zap.Logger) *engine.Engine {
 	memory := membackend.New(c.MemoryCounters, monitor.Evicted)
 	memory.Clock = time.Now
 	options := engine.Options{
 		Store: memory, Replicas: func() int { return c.Replicas }, MaxHeld: c.MaxHeld, Shadow: c.Shadow, Quota: c.Quota,
-		StopAtDebt: c.LocalCacheBytes > 0,
-		Observers:  observers,
+		StopAtDebt: c.LocalCacheBytes > 0, AwaitPlaces: true, Observers: observers,
 	}
 	if redis != nil {
 		options.Store, options.Fallback, options.Replicas, options.Adopter = redis.backend, memory, redis.census.Replicas, redis.adopter
+		options.Counters, options.Dropped, options.RepeatRefusals = c.MemoryCounters, undelivered.dropped, true
 	} else {
 		log.Warn("No Redis is given, so counters are in memory: limits are per process, and start afresh with it")
 	}

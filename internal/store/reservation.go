@@ -1,26 +1,33 @@
 package store
 
 import (
-	"cmp"
+	"math"
 
 	"envoy-rls/internal/limits/algo"
 )
 
-// Reservation is what a counter remembers under one request's ID. annex.lua is its twin.
+// Reservation is what a counter remembers under one request's ID.
 //
-// Mostly it is a single estimate that waits for its settle. But a client may choose its IDs, and Envoy settles refused
-// requests too. Settles under one ID cannot be told apart, so each is read in the way that gives the client least: it is
-// a refused request's for as long as one of those is due, and after that it replaces the smallest estimate.
+// Mostly it is a single estimate that waits for its settle. But unless the action is [Action.Unique] a client may choose its
+// IDs, and Envoy settles refused requests too. Settles under one ID cannot be told apart, so each is read in the way that
+// gives the client least: it is a refused request's for as long as one of those is due, and after that it replaces the
+// smallest estimate.
 //
 // The zero Reservation remembers nothing.
 type Reservation struct {
 	End        float64 // of the lease, which all that it holds share
-	Generation float64 // of the annex
+	Generation float64 // of the counter's leases
 
 	Held     float64 // reserves that passed, and are not settled
 	Estimate float64 // their sum
 	Smallest float64 // the least of them
-	Window   float64 // of the first that cost anything
+
+	// Window is where the first that cost anything went. A bucket can take back only what it has not refilled, and for it
+	// there are two instants before which it surely has not. Window is when it would have if it had nothing else to refill.
+	Window float64
+	// Queued is the other, plus the [Leases.Returned] of the time: when it would have with all that was missing before. That
+	// comes sooner by as much as others give back meanwhile. It is neither stored nor used once there is Doubt.
+	Queued float64
 
 	Refused float64 // settles that are due from reserves refused while others were held
 	// Early is those due from reserves refused while none was. Such a settle may never come, and a client may well try again
@@ -36,7 +43,7 @@ type Reservation struct {
 const AwaitRefused = 10e6
 
 // reservation returns an operation's reservation, brought up to now.
-func (x *Annex) reservation(op *Op, now float64) *Reservation {
+func (x *Leases) reservation(op *Op, now float64) *Reservation {
 	r := x.Reservations[op.Request]
 	if r.End <= now || r.Held > 0 && r.Generation != x.Generation {
 		*r = Reservation{Changed: r.Changed}
@@ -45,7 +52,7 @@ func (x *Annex) reservation(op *Op, now float64) *Reservation {
 }
 
 // reserve remembers a cost that has been charged, and reports whether there was room to.
-func (x *Annex) reserve(op *Op, window, now float64) bool {
+func (x *Leases) reserve(op *Op, window, now float64) bool {
 	if x.Open >= algo.MaxReservations {
 		x.refuse(op, now)
 		return false
@@ -59,24 +66,40 @@ func (x *Annex) reserve(op *Op, window, now float64) bool {
 	} else {
 		x.count(r.End, -r.Held, now)
 	}
-	r.End, r.Held, r.Window, r.Changed = max(r.End, x.leaseEnd(op.Lease, now)), r.Held+1, cmp.Or(r.Window, window), true
-	r.Estimate, r.Smallest = min(r.Estimate+op.Cost, algo.MaxTotal), min(r.Smallest, op.Cost)
+	if r.Window == 0 && window != 0 {
+		r.Window = window
+		if op.Algorithm.Traits().Refills {
+			r.Window = min(window, now+math.Ceil(float64(op.Cost*op.Period)/op.Amount))
+			r.Queued = window + x.Returned
+		}
+	}
+	r.End = max(r.End, x.leaseEnd(op.Lease, now))
+	r.Held++
+	r.Estimate = min(r.Estimate+op.Cost, algo.MaxTotal)
+	r.Smallest = min(r.Smallest, op.Cost)
+	r.Changed = true
+	x.Estimates = min(x.Estimates+op.Cost, algo.MaxTotal)
 	x.count(r.End, r.Held, now)
 	return true
 }
 
 // refuse notes that a settle will come for which nothing is held.
-func (x *Annex) refuse(op *Op, now float64) {
+func (x *Leases) refuse(op *Op, now float64) {
+	if op.Unique {
+		return
+	}
 	r := x.reservation(op, now)
-	if r.Changed = true; r.Held > 0 {
+	r.Changed = true
+	if r.Held > 0 {
 		r.Refused++
 	} else {
-		r.Early, r.End = r.Early+1, now+AwaitRefused
+		r.Early++
+		r.End = now + AwaitRefused
 	}
 }
 
 // withdraw turns a reserve that passed into one that was refused, and reports whether it was still held.
-func (x *Annex) withdraw(op *Op, now float64) bool {
+func (x *Leases) withdraw(op *Op, now float64) bool {
 	r := x.reservation(op, now)
 	if r.Held == 0 {
 		return false
@@ -88,12 +111,13 @@ func (x *Annex) withdraw(op *Op, now float64) bool {
 
 // settlement is what a settle does to the counter.
 type settlement struct {
-	ended  bool    // a reservation
-	more   float64 // to charge, or if negative to give back
-	window float64
+	ended     bool    // a reservation
+	unmatched bool    // nothing was there
+	more      float64 // to charge, or if negative to give back
+	window    float64
 }
 
-func (x *Annex) settle(op *Op, now float64) settlement {
+func (x *Leases) settle(op *Op, now float64) settlement {
 	r := x.reservation(op, now)
 	switch {
 	case r.Early > 0 && (op.Cost == 0 || r.Held == 0):
@@ -101,31 +125,58 @@ func (x *Annex) settle(op *Op, now float64) settlement {
 	case r.Refused > 0:
 		r.Refused--
 	case r.Held == 0:
-		return settlement{more: op.Cost}
+		return r.settleNothing(op, now)
 	case op.Kind == Release || op.Cost == 0 && r.Doubt:
 		x.release(r, min(float64((r.Held-1)*r.Smallest), r.Estimate), now) // It may be the largest that stands.
 		return settlement{ended: true}
 	default:
-		estimate, window := r.Estimate, r.Window
+		estimate, window := r.Estimate, x.windowOf(r)
 		if r.Held > 1 {
 			estimate = min(r.Smallest, estimate)
 		}
 		x.release(r, r.Estimate-estimate, now)
 		return settlement{ended: true, more: op.Cost - estimate, window: window}
 	}
-	if r.Doubt, r.Changed = r.Doubt || op.Kind == Release && r.Held > 0, true; r.Held+r.Early == 0 {
+	if op.Kind == Release && r.Held > 0 {
+		r.Doubt = true
+	}
+	if r.Held+r.Early == 0 {
 		r.End = 0
 	}
-	return settlement{more: op.Cost}
+	r.Changed = true
+	return settlement{more: op.Unreserved}
+}
+
+// settleNothing is for a settle that finds no reserve. Under a unique ID it leaves an empty record, so that it charges once.
+func (r *Reservation) settleNothing(op *Op, now float64) settlement {
+	if r.End != 0 {
+		return settlement{}
+	}
+	if op.Unique && op.Unreserved > 0 {
+		r.End, r.Changed = now+op.Lease, true
+	}
+	return settlement{unmatched: true, more: op.Unreserved}
+}
+
+// windowOf returns the window that a reservation's estimate can go back to.
+func (x *Leases) windowOf(r *Reservation) float64 {
+	if r.Doubt {
+		return r.Window
+	}
+	return max(r.Window, r.Queued-x.Returned)
 }
 
 // release ends one of the reserves that are held, and leaves the others with this estimate.
-func (x *Annex) release(r *Reservation, estimate, now float64) {
+func (x *Leases) release(r *Reservation, estimate, now float64) {
 	x.count(r.End, -1, now)
-	if r.Held, r.Estimate, r.Changed = r.Held-1, estimate, true; r.Held > 0 {
+	x.Estimates = max(x.Estimates-(r.Estimate-estimate), 0)
+	r.Held--
+	r.Estimate, r.Changed = estimate, true
+	if r.Held > 0 {
 		return
 	}
-	if *r = (Reservation{Early: r.Early + r.Refused, Changed: true}); r.Early > 0 {
+	*r = Reservation{Early: r.Early + r.Refused, Changed: true}
+	if r.Early > 0 {
 		r.End = now + AwaitRefused
 	}
 }

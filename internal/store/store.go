@@ -5,7 +5,6 @@
 package store
 
 import (
-	"errors"
 	"math"
 	"time"
 
@@ -35,98 +34,18 @@ type Request struct {
 	Deadline time.Time // when to stop waiting; zero for the store's own timeout
 }
 
-// Why a store does not carry out an operation.
-var (
-	// ErrDown says that the counter's server is gone.
-	ErrDown = errors.New("the backend is down")
-	// ErrLate says that no answer came in time. Clients can cause that with a flood, so unlike ErrDown it must not
-	// switch a limit off.
-	ErrLate = errors.New("the backend could not decide in time")
-	// ErrSplit says that the request's counters cannot be reached in one step, and that nothing was done.
-	ErrSplit = errors.New("the counters are on different servers")
-)
-
-// Op is one thing to do to one counter. Nothing changes it once it is planned.
-type Op struct {
-	Counter limits.CounterID
-	// Request, if not 0, has a Take open a reservation under this ID, and an Undo, a Settle or a Release end it. The action
-	// must be Annexed.
-	Request limits.RequestID
-	Action
-}
-
-// Action is an operation without its counter, which many clients' operations have in common.
-type Action struct {
-	Kind Kind
-	Role Role
-	// MixedCharge says that the limit charges some refused calls and not others, so that a refund may be for a cost that
-	// was never charged. See [RefundGuard].
-	MixedCharge bool
-	// GuardUnused has the guard note an uncharged Take even on an unused counter, which otherwise stays unwritten.
-	GuardUnused bool
-	// Annexed has the store read the counter's [Annex]. Reservations, escalating cooldowns and places need it.
-	Annexed bool
-	// Excused says that lacking room is no offence: the action heeds a running cooldown, and starts none.
-	Excused bool
-	// Oversized says that the cost may fit though it is more than the capacity, and so may go partly unrecorded. Only a
-	// replica's share allows that, so no script knows of it.
-	Oversized bool
-
-	algo.Terms
-	Cooldown float64 // in microseconds; 0 neither starts one nor heeds one that is running
-	Window   float64 // of an Undo: the Result.Window of the charge
-
-	// These need the annex.
-	Lease      float64 // in microseconds
-	Escalation *limits.Escalation
-}
-
-// CooldownAfter returns the cooldown that follows so many earlier offences.
-func (a *Action) CooldownAfter(offences int) float64 {
-	switch {
-	case a.Excused:
-		return 0
-	case a.Escalation == nil || offences == 0:
-		return a.Cooldown
-	default:
-		return Micros(a.Escalation.Later[min(offences, len(a.Escalation.Later))-1])
-	}
-}
-
-// Kind is what an operation does.
-type Kind uint8
-
-// The kinds. Those that can spend start the cooldown if they do not fit.
-const (
-	Take      Kind = iota + 1 // spends the cost if it fits and the call passes
-	Force                     // spends the cost whatever happens, into debt if need be
-	ForceOnce                 // is a Force, unless the counter is in debt already; so a flood past a limit has nothing to write
-	Peek                      // says whether the cost fits, and changes nothing
-	Refund                    // gives a client's cost back, to the latest spending
-	Undo                      // takes back an earlier Take, from the window that it went to
-	Clear                     // forgets usage and cooldown but not a retained count, and with the annex reservations and offences
-	TopUp                     // spends what it takes to bring Result.Used up to the cost
-	Settle                    // ends a reservation, and puts the cost in its estimate's place; with none open it spends the cost
-	Release                   // ends a reservation and lets its estimate stand; its cost must be 0
-)
-
-// Settles reports whether an operation of this kind is the second half of a reservation.
-func (k Kind) Settles() bool { return k == Settle || k == Release }
-
-// NeedsRoom reports whether an operation of this kind can fail to fit.
-func (k Kind) NeedsRoom() bool { return k == Take || k == Force || k == ForceOnce || k == Peek }
-
 // Result is what came of an operation.
 type Result struct {
-	Err error // ErrDown, ErrLate or ErrSplit
+	Err error // ErrDown, ErrLate, ErrSplit or an *Unanswered
 
 	Fits    bool // there was room, or none was needed
 	Cooling bool // a cooldown was running when the call came
 	// RefusalWrites, after a Peek, says that a Take in a refused call would change the counter all the same.
 	RefusalWrites bool
 	Reserved      bool // a Take has opened a reservation, or a Settle or a Release has ended one
+	Unmatched     bool // a Settle or a Release has found nothing under its ID, not even a refusal
 
-	// From the annex, if the action has it read, as of the end of the whole request.
+	// From the counter's leases, if the operation reads them, as of the end of the whole request.
 	Open, Expired, Offences uint32
 	NewlyExpired            uint32 // the part of Expired that no result has had before
 
@@ -144,17 +63,26 @@ type Result struct {
 	// Of a fixed window; zero for other algorithms.
 	WindowEnd float64   // by the store's clock
 	Retained  algo.Mark // the end and the count of some earlier window
+
+	After Snapshot
+}
+
+// Spent reports whether the operation has taken anything that an Undo would give back.
+func (r *Result) Spent() bool { return r.Window != 0 || r.Reserved }
+
+// Snapshot is a counter as the store last had it.
+type Snapshot struct {
+	algo.State  // under a cap on places, Used is those that are taken
+	CooldownEnd float64
+	Sampled     bool // it is a long log, and has only the marks that the operation's wait depends on
+
+	At       float64       // by the store's clock
+	Skew     time.Duration // how far that clock is ahead of this host's
+	Sequence uint64        // greater for a later snapshot from the same store
 }
 
 // Never is the wait of a cost that no wait makes room for.
 const Never = time.Duration(math.MaxInt64)
-
-// Fail gives every operation the same error.
-func Fail(results []Result, err error) {
-	for i := range results {
-		results[i] = Result{Err: err}
-	}
-}
 
 // ByCounter returns the positions of each counter's operations, in order. It is how a store splits a request.
 func ByCounter(ops []Op) (groups [][]int) {
@@ -162,7 +90,9 @@ func ByCounter(ops []Op) (groups [][]int) {
 	for i := range ops {
 		group, seen := index[ops[i].Counter]
 		if !seen {
-			group, index[ops[i].Counter], groups = len(groups), len(groups), append(groups, nil)
+			group = len(groups)
+			index[ops[i].Counter] = group
+			groups = append(groups, nil)
 		}
 		groups[group] = append(groups[group], i)
 	}

@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc"
 
 	"envoy-rls/internal/engine"
+	"envoy-rls/internal/ledger"
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/telemetry/metrics"
 	"envoy-rls/internal/telemetry/tracing"
@@ -38,18 +39,18 @@ type TracingOptions = tracing.Options
 
 // Telemetry is told what the service does, and reports it. It is safe for concurrent use.
 type Telemetry struct {
-	logger      *zap.Logger
-	evictionLog *zap.Logger
-	registry    *prometheus.Registry
-	metrics     *metrics.Metrics
-	stats       *statistics
-	tracer      *tracing.Tracer // nil when off
+	logger     *zap.Logger
+	sampledLog *zap.Logger
+	registry   *prometheus.Registry
+	metrics    *metrics.Metrics
+	stats      *statistics
+	tracer     *tracing.Tracer // nil when off
 }
 
 // New checks the options. Nothing is sent anywhere before [Telemetry.Run].
 func New(options Options) (*Telemetry, error) {
 	t := &Telemetry{logger: options.Logger, registry: prometheus.NewRegistry()}
-	t.evictionLog = options.Logger.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
+	t.sampledLog = options.Logger.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
 		return zapcore.NewSamplerWithOptions(core, time.Minute, 1, 0)
 	}))
 	t.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
@@ -81,6 +82,12 @@ func (t *Telemetry) Run(ctx context.Context) {
 
 // Observe counts a call that took so long to decide, any hold aside. It keeps no reference to the call or the verdict.
 func (t *Telemetry) Observe(call *limits.Call, v *engine.Verdict, took time.Duration) {
+	for i := range v.Outcomes {
+		if o := &v.Outcomes[i]; o.Effect == engine.RefundIgnored {
+			t.sampledLog.Warn("A refund was ignored, since its limit does not charge every call. Set charge: always, or use a reservation",
+				zap.String("domain", v.Domain.Name), zap.String("limit", o.Limit.Label()))
+		}
+	}
 	t.metrics.Observe(v, took)
 	if !t.stats.options.Disabled {
 		t.stats.table.Observe(call, v, took)
@@ -96,7 +103,7 @@ func (t *Telemetry) Rejected(reason string) {
 // Evicted counts a counter that memory had no room for, and says so in the log once a minute.
 func (t *Telemetry) Evicted() {
 	t.metrics.Evicted()
-	t.evictionLog.Warn("Memory is full, so counters in use are being forgotten and their clients get a new budget: raise --memory-counters")
+	t.sampledLog.Warn("Memory is full, so counters in use are being forgotten and their clients get a new budget: raise --memory-counters")
 }
 
 // Reloaded records an attempt to load the rules, the first included.
@@ -108,6 +115,15 @@ func (t *Telemetry) Reloaded(err error) {
 // Redis adds the metrics of a Redis backend, and returns its observer. It may be called once.
 func (t *Telemetry) Redis(errorKinds []string) *metrics.Redis {
 	return metrics.NewRedis(t.registry, errorKinds)
+}
+
+// Ledger registers the ledger's metrics, and returns what counts and logs a loss.
+func (t *Telemetry) Ledger(waiting func() ledger.Waiting) func(ledger.Loss) {
+	count := metrics.NewLedger(t.registry, waiting)
+	return func(loss ledger.Loss) {
+		count(loss)
+		t.sampledLog.Warn("Usage that Redis has not heard of was dropped, so some counts are too low. Raise --memory-counters if this recurs")
+	}
 }
 
 // Notifications adds the metric of notify_at, and returns what counts a result. It may be called once.

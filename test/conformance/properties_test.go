@@ -67,7 +67,9 @@ func TestRetryAfterIsNeitherEarlyNorMoreThanASecondLate(t *testing.T) {
 			s := newScenario(seed, calls)
 			_, refusal := s.replay(stores.Memory(), calls)
 			// Nobody knows when a request in flight will end, so that Retry-After is only a guess.
-			awaitsPlace := func(o engine.Outcome) bool { return o.Wait > 0 && o.Limit.Algorithm.Traits().Places }
+			awaitsPlace := func(o engine.Outcome) bool {
+				return o.Wait > 0 && (o.Limit.Algorithm.Traits().Places || o.Open > 0 && o.Limit.Cooldown > 0)
+			}
 			if refusal.Code != engine.Refused || slices.ContainsFunc(refusal.Outcomes, awaitsPlace) {
 				continue
 			}

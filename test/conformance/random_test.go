@@ -10,6 +10,7 @@ import (
 	"envoy-rls/internal/engine"
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/limits/algo"
+	"envoy-rls/internal/membackend"
 	"envoy-rls/internal/store"
 )
 
@@ -100,7 +101,11 @@ func (d dice) call(rules int) limits.Call {
 }
 
 func (s scenario) engine(backend store.Store) *engine.Engine {
-	core := engine.New(engine.Options{Store: backend, Quota: s.quota})
+	options := engine.Options{Store: backend, Quota: s.quota}
+	if _, inMemory := backend.(*membackend.Backend); !inMemory {
+		options.Fallback, options.RepeatRefusals = membackend.New(1000, nil), true
+	}
+	core := engine.New(options)
 	core.SetRules(s.rules)
 	return core
 }

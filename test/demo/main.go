@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"envoy-rls/internal/redisbackend/script"
+	"envoy-rls/internal/engine"
 	"envoy-rls/internal/testenv"
 )
 
@@ -45,7 +45,7 @@ func play(tb testenv.TB, out io.Writer, options testenv.StackOptions) {
 	d.flood("the Envoys share 20 a second, with no call for a request", "/bulk")
 
 	d.stack.Redis.Kill()
-	time.Sleep(script.RefusalLife) // Until then the replicas may repeat its last refusals.
+	time.Sleep(engine.RefusalLife) // Until then the replicas may repeat its last refusals.
 	d.say("\nRedis is stopped.")
 	d.send("the API fails open, even for alice", 5, "/", "x-user-id", "alice")
 	d.send("the login fails closed", 5, "/login")

@@ -49,10 +49,6 @@ func (c call) hasOwnCost() bool {
 	return slices.ContainsFunc(c.items, func(i item) bool { return i.own })
 }
 
-func (c call) hasRequestCost() bool {
-	return slices.ContainsFunc(c.items, func(i item) bool { return !i.own })
-}
-
 // refunded returns the call that gives c's costs back. As in Envoy, each of its descriptors has its own cost.
 func (c call) refunded() call {
 	refund := call{refund: true}

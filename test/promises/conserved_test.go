@@ -52,7 +52,7 @@ func TestRefusalsAndTheirRefundsLeaveTheBalanceWhereItWas(t *testing.T) {
 			for _, l := range rs.of(who).limits {
 				switch counter := rs.of(who).counter(l, who.user); {
 				case r.unpromised[counter]:
-				case l.charging() == unset && r.ownCosts && r.requestCosts:
+				case l.charging() == unset && r.ownCosts: // They are charged, and no refund is taken.
 					require.LessOrEqual(t, got[l.name].left, want[l.name].left, counter)
 				default:
 					require.Equal(t, want[l.name].left, got[l.name].left, counter)
@@ -73,8 +73,8 @@ type refunds struct {
 	due        map[string]int // how many of them name each counter
 	unpromised map[string]bool
 
-	ownCosts, requestCosts bool // have been sent
-	cases                  []counterCase
+	ownCosts bool // have been sent
+	cases    []counterCase
 }
 
 type counterCase struct{ counter, name string }
@@ -82,14 +82,10 @@ type counterCase struct{ counter, name string }
 func (r *refunds) send(c call) (passed bool) {
 	a := r.service.send(c)
 	e := r.service.history[len(r.service.history)-1]
-	r.ownCosts, r.requestCosts = r.ownCosts || c.hasOwnCost(), r.requestCosts || c.hasRequestCost()
+	r.ownCosts = r.ownCosts || c.hasOwnCost()
 	for _, en := range e.entries() {
 		if a.passed {
 			r.note(en.counter, "admitted meanwhile", r.due[en.counter] > 0)
-			// With charge unset, the refund of a call that went uncharged looks like the refund of this one.
-			if en.limit.charging() == unset && c.hasOwnCost() && r.requestCosts && r.due[en.counter] > 0 {
-				r.unpromised[en.counter] = true
-			}
 			continue
 		}
 		r.due[en.counter]++
@@ -132,7 +128,7 @@ func (r *refunds) owedTo(c call) (all []owed) {
 	for _, i := range c.items {
 		rule, balances := r.service.rules.of(i.who), r.service.inspect(i.who)
 		for _, l := range rule.limits {
-			if counter := rule.counter(l, i.who.user); r.due[counter] > 0 && l.charging() != allowed {
+			if counter := rule.counter(l, i.who.user); r.due[counter] > 0 && l.charging() == always {
 				all = append(all, owed{counter, l, balances[l.name]})
 			}
 		}
@@ -176,54 +172,26 @@ func (r *refunds) reach(counter string) {
 	}
 }
 
-func TestTheRefundOfAnAdmittedCallIsHonouredAsTheChargeSays(t *testing.T) {
-	cases := forEachAlgorithm("ignored", "honoured", "honoured with charge unset", "cut to own costs", "cut to nothing")
-	forSeeds(t, 400, cases, func(t *trial) {
+func TestTheRefundOfAnAdmittedCallIsHonouredOnlyIfEveryCallIsCharged(t *testing.T) {
+	forSeeds(t, 200, forEachAlgorithm("charge "+always, "charge "+allowed, "charge "+unset), func(t *trial) {
 		l := t.limitOf("limit", pick(t.dice, algorithms...))
-		if t.oneIn(2) {
-			l = t.limitOf("limit", pick(t.dice, tokenBucket, slidingCounter, fixedWindow))
-			l.charge = unset
-		}
 		l.amount, l.period = 200, 10*time.Second
 		s, who := t.serve("service", rules{{plan: "free", limits: []limit{l}}}), descriptor{"free", "ann"}
-		admit := func(n uint64) (own uint64) {
-			for range n {
-				c := callOf(who)
-				c.cost = t.between(1, 3)
-				if t.oneIn(2) {
-					c.items[0] = item{who: who, cost: c.cost, own: true}
-					own += c.cost
-				}
-				require.True(t, s.send(c).passed)
+		for range t.between(1, 3) {
+			c := callOf(who)
+			c.cost = t.between(1, 3)
+			if t.oneIn(2) {
+				c.items[0] = item{who: who, cost: c.cost, own: true}
 			}
-			return own
+			require.True(t, s.send(c).passed)
 		}
-		admit(t.between(1, 3))
-		first := s.history[0].call
-		want := first.cost
-		if l.charging() != always && t.oneIn(2) {
-			require.False(t, s.send(call{items: callOf(who).items, cost: 1000}).passed)
-			if t.oneIn(3) && l.algorithm != leakyBucket { // The uncharged call is forgotten once the budget is whole.
-				t.wait(2 * l.period)
-				admit(1)
-				first = s.history[len(s.history)-1].call
-				want = first.cost
-			} else {
-				want = min(want, admit(t.between(0, 2)))
-			}
+		first, want := s.history[0].call, s.inspect(who)[l.name].left
+		if l.charging() == always {
+			want += int64(first.cost)
 		}
-		if l.charging() == allowed {
-			want = 0
-		}
-
-		before := s.inspect(who)[l.name].left
 		s.send(first.refunded())
-		require.Equal(t, before+int64(want), s.inspect(who)[l.name].left)
+		require.Equal(t, want, s.inspect(who)[l.name].left)
 		t.reach(l.algorithm, true)
-		t.reach("ignored", l.charging() == allowed)
-		t.reach("honoured", want == first.cost)
-		t.reach("honoured with charge unset", l.charging() == unset && want == first.cost)
-		t.reach("cut to own costs", want > 0 && want < first.cost)
-		t.reach("cut to nothing", l.charging() == unset && want == 0)
+		t.reach("charge "+l.charging(), true)
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"envoy-rls/internal/config/configtest"
 	"envoy-rls/internal/engine"
 	"envoy-rls/internal/limits"
+	"envoy-rls/internal/membackend"
 	"envoy-rls/test/stores"
 )
 
@@ -31,7 +32,7 @@ type fleet struct {
 func (s *store) newFleet(t *testing.T, replicas int) *fleet {
 	f, counters := &fleet{t: t, domain: "d"}, s.new()
 	for range replicas {
-		f.replicas = append(f.replicas, engine.New(engine.Options{Store: counters}))
+		f.replicas = append(f.replicas, engine.New(engine.Options{Store: counters, Fallback: membackend.New(1000, nil), RepeatRefusals: true}))
 	}
 	return f
 }

@@ -31,11 +31,11 @@ func (e event) entries() (all []entry) {
 		for _, l := range r.enforced() {
 			charge := l.charging()
 			forced := charge == always || charge == unset && i.own
-			givenBack := e.refunded && forced && (charge == always || !e.call.hasRequestCost())
+			givenBack := e.refunded && charge == always
 			en := entry{
 				at: e.at, counter: r.counter(l, i.who.user), limit: l, quota: r.quota, amount: float64(l.amount),
 				cost:     float64(e.call.costOf(i)) * float64(max(l.cost, 1)),
-				admitted: e.answer.passed && !e.answer.statuses[n].refused && (!e.refunded || charge == allowed),
+				admitted: e.answer.passed && !e.answer.statuses[n].refused && !givenBack,
 				charged:  (e.answer.passed || forced) && !givenBack,
 			}
 			if o, ok := e.overrideOf(i.who, l); ok {

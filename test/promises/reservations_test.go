@@ -151,28 +151,12 @@ func TestReservationsNeitherCreateNorLoseBudget(t *testing.T) {
 				book, debt := tr.ledger(l)
 				en := tr.entry(l, r.at, r.estimate)
 				fits = fits && book.fits(en, en.cost) && (!debt || l.algorithm != slidingCounter)
-				if l.algorithm == tokenBucket {
-					en.limit.burst = uint64(en.capacity()) + tr.overlapping()
-				}
 				require.False(t, r.passed && book.tooMuch(en), "%s admitted too much", l.name)
 			}
 			require.False(t, !r.passed && fits && tr.unique, "it was within every limit")
 			t.reach("refused", !r.passed)
 		})
 	})
-}
-
-// overlapping is what has been given back by requests that were open while another was settled. A bucket dates a reserve
-// by its place in the refill's queue, which the other's settle has moved up. See docs/reservations.md.
-func (tr *traffic) overlapping() (returned uint64) {
-	for _, r := range tr.requests {
-		if r.passed && r.corrected() && slices.ContainsFunc(tr.requests, func(other *request) bool {
-			return other != r && other.passed && other.corrected() && !other.settledAt.Before(r.at) && !other.settledAt.After(r.settledAt)
-		}) {
-			returned += r.estimate - min(r.estimate, r.used)
-		}
-	}
-	return min(returned, maxAmount)
 }
 
 func TestNoMoreAreInFlightThanThereArePlaces(t *testing.T) {

@@ -17,6 +17,14 @@ type Replica struct {
 	Version string    `json:"version"`
 	Started time.Time `json:"started"`
 	Rules   Rules     `json:"rules"`
+	Backlog Backlog   `json:"backlog,omitzero"`
+}
+
+// Backlog is the usage that a replica has counted by itself, and has yet to deliver to Redis.
+type Backlog struct {
+	Counters int       `json:"counters,omitempty"`
+	Settles  int       `json:"settles,omitempty"`
+	Dropped  time.Time `json:"dropped,omitzero"` // when it last had to drop some
 }
 
 // Rules is the state of a replica's rules.

@@ -47,6 +47,7 @@ type Traits struct {
 	Burst     bool // takes a burst
 	Calendar  bool // has fixed windows, and so takes a time zone and can retain a count
 	Slides    bool // counts the period that ends now
+	Refills   bool // returns tokens in the order in which they were taken
 	Holds     bool // delays replies, and needs a max_wait
 	NoDebt    bool // is never charged for a call that is refused
 	DeepDebt  bool // its debt does not stop at one budget
@@ -58,11 +59,11 @@ var algorithms = [...]struct {
 	Traits
 	Arithmetic
 }{
-	TokenBucket:    {Traits{Name: "token_bucket", MaxAmount: MaxAmount, Burst: true}, tokenBucket{}},
+	TokenBucket:    {Traits{Name: "token_bucket", MaxAmount: MaxAmount, Burst: true, Refills: true}, tokenBucket{}},
 	SlidingCounter: {Traits{Name: "sliding_counter", MaxAmount: MaxAmount, Slides: true}, slidingCounter{}},
 	SlidingLog:     {Traits{Name: "sliding_log", MaxAmount: 10_000, Slides: true, NoDebt: true, Logs: true}, slidingLog{}},
 	FixedWindow:    {Traits{Name: "fixed_window", MaxAmount: MaxAmount, Calendar: true, DeepDebt: true}, fixedWindow{}},
-	LeakyBucket:    {Traits{Name: "leaky_bucket", MaxAmount: MaxAmount, Holds: true, NoDebt: true}, leakyBucket{}},
+	LeakyBucket:    {Traits{Name: "leaky_bucket", MaxAmount: MaxAmount, Refills: true, Holds: true, NoDebt: true}, leakyBucket{}},
 	Concurrency:    {Traits{Name: "concurrency", MaxAmount: MaxReservations, NoDebt: true, Places: true}, concurrency{}},
 }
 
@@ -76,7 +77,7 @@ func (a Algorithm) Arithmetic() Arithmetic { return algorithms[a].Arithmetic }
 
 // Arithmetic is one algorithm. Its functions read the terms, and change nothing but the state that they are given.
 //
-// The Lua file of the same name repeats the first five, and must give the same bits there. So they do the same
+// The scripts in Redis repeat those that change a state, and must give the same bits there. So they do the same
 // operations in the same order, and wrap each product in float64(), which forbids Go to fuse it with an addition.
 type Arithmetic interface {
 	// Advance brings a state, which may be zero, up to now. It goes first. A clock that has stepped back leaves the
@@ -87,6 +88,9 @@ type Arithmetic interface {
 	// Spend records a cost, as far as the algorithm's debt goes. It returns an instant that names the window which the
 	// cost went to.
 	Spend(s *State, t *Terms, cost, now float64) (window float64)
+	// Backdate records a cost that was spent at an earlier instant, as far as it still counts. It never records more than
+	// Spend would have left by now. It returns the part that the algorithm's debt had no room for.
+	Backdate(s *State, t *Terms, cost, at, now float64) (unrecorded float64)
 	// GiveBack takes a cost off the record. window is what Spend returned, or 0 for the latest spending. A window that
 	// has passed gets nothing back, though a count that is retained of it goes down.
 	GiveBack(s *State, t *Terms, cost, window float64)

@@ -12,6 +12,8 @@ func (c concurrency) Fits(s *State, t *Terms, now float64) bool { return c.Left(
 
 func (concurrency) Spend(*State, *Terms, float64, float64) float64 { return 0 }
 
+func (concurrency) Backdate(*State, *Terms, float64, float64, float64) float64 { return 0 }
+
 func (concurrency) GiveBack(*State, *Terms, float64, float64) {}
 
 func (concurrency) ExpiresAt(*State, *Terms) float64 { return 0 }

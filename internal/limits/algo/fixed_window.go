@@ -13,14 +13,17 @@ func (fixedWindow) Advance(s *State, t *Terms, now float64) {
 	if t.Retain > 0 && s.Used > 0 {
 		s.Marks = []Mark{{At: s.At, Total: s.Used}}
 	}
-	s.Used = 0
+	s.At, s.Used = t.WindowEnd(now), 0
+}
+
+// WindowEnd returns the end of the fixed window that holds an instant.
+func (t *Terms) WindowEnd(at float64) float64 {
 	for _, boundary := range t.Boundaries {
-		if now < boundary {
-			s.At = boundary
-			return
+		if at < boundary {
+			return boundary
 		}
 	}
-	s.At = windowStart(now, t.Period) + t.Period
+	return windowStart(at, t.Period) + t.Period
 }
 
 func (w fixedWindow) Fits(s *State, t *Terms, now float64) bool { return w.Left(s, t, now) >= t.Need }
@@ -30,7 +33,23 @@ func (fixedWindow) Spend(s *State, _ *Terms, cost, _ float64) float64 {
 	return s.At
 }
 
+func (w fixedWindow) Backdate(s *State, t *Terms, cost, at, now float64) float64 {
+	end, kept := t.WindowEnd(at), s.Retained(t)
+	switch {
+	case end >= s.At:
+		w.Spend(s, t, cost, now)
+	case end == kept.At:
+		s.Marks = []Mark{{At: end, Total: min(kept.Total+cost, MaxTotal)}}
+	case end > kept.At && now < end+t.Retain:
+		s.Marks = []Mark{{At: end, Total: cost}}
+	}
+	return 0
+}
+
 func (fixedWindow) GiveBack(s *State, t *Terms, cost, window float64) {
+	if s.Used == MaxTotal { // It has lost count, so the cost may be one that it never recorded.
+		return
+	}
 	if window == 0 || window == s.At {
 		s.Used = max(s.Used-cost, 0)
 	} else if kept := s.Retained(t); window == kept.At {

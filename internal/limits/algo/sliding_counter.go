@@ -3,6 +3,7 @@ package algo
 import (
 	"math"
 	"slices"
+	"sort"
 )
 
 // slidingCounter counts this window in full, and the one before by the part of it that is still in view.
@@ -44,14 +45,52 @@ func (slidingCounter) Spend(s *State, t *Terms, cost, now float64) float64 {
 	mark, kept, marked := Mark{max(now, s.At), s.Used}, len(s.Marks), 0.0
 	if kept > 0 && s.Marks[kept-1].At >= s.At {
 		last := s.Marks[kept-1]
-		if marked = last.Total; float64((mark.At-last.At)*marksPerPeriod) < t.Period {
+		marked = last.Total
+		if inGroup(last, mark.At, t) {
 			mark.At, kept = last.At, kept-1
 		}
 	}
-	if marked == before { // Otherwise a release that keeps no marks has counted in this window.
+	if marked == before { // Otherwise the window was begun without marks.
 		s.Marks = append(s.Marks[:kept:kept], mark)
 	}
 	return max(now, s.At)
+}
+
+// inGroup reports whether a call at that instant is not too late for a mark's group.
+func inGroup(m Mark, at float64, t *Terms) bool { return float64((at-m.At)*marksPerPeriod) < t.Period }
+
+// TenthStart returns the start of the tenth of an aligned window that holds an instant.
+func (t *Terms) TenthStart(at float64) float64 { return windowStart(at, t.Period/marksPerPeriod) }
+
+func (slidingCounter) Backdate(s *State, t *Terms, cost, at, now float64) float64 {
+	if at+t.Period <= max(now, s.At) {
+		return 0
+	}
+	recorded := min(cost, max(2*t.Capacity-s.Used-inView(s, t, now), 0))
+	start := windowStart(at, t.Period)
+	if start == s.At {
+		s.Used += recorded
+	} else {
+		s.Extra += recorded
+	}
+
+	// The cost joins the group that it falls in, or else begins one, and counts in the window's later totals too.
+	marks := slices.Clone(s.Marks)
+	next := sort.Search(len(marks), func(i int) bool { return marks[i].At > at })
+	own := Mark{At: t.TenthStart(at)}
+	if next > 0 && marks[next-1].At >= start {
+		own.Total = marks[next-1].Total
+		if inGroup(marks[next-1], at, t) {
+			next--
+			own = marks[next]
+			marks = slices.Delete(marks, next, next+1)
+		}
+	}
+	s.Marks = slices.Insert(marks, next, own)
+	for i := next; i < len(s.Marks) && s.Marks[i].At < start+t.Period; i++ {
+		s.Marks[i].Total += recorded
+	}
+	return cost - recorded
 }
 
 func (slidingCounter) GiveBack(s *State, t *Terms, cost, window float64) {
@@ -64,7 +103,7 @@ func (slidingCounter) GiveBack(s *State, t *Terms, cost, window float64) {
 	}
 	s.Marks = slices.Clone(s.Marks)
 	for i, m := range s.Marks {
-		if window != 0 && m.At >= start && m.At < start+t.Period && float64((window-m.At)*marksPerPeriod) < t.Period {
+		if window != 0 && m.At >= start && m.At < start+t.Period && inGroup(m, window, t) {
 			m.Total = max(m.Total-cost, 0) // The call's own group, and those after it.
 		}
 		if m.At >= s.At {

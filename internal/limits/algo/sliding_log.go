@@ -27,6 +27,24 @@ func (slidingLog) Spend(s *State, t *Terms, cost, _ float64) float64 {
 	return s.At
 }
 
+func (slidingLog) Backdate(s *State, t *Terms, cost, at, _ float64) float64 {
+	cost = min(cost, 2*t.Capacity-s.Used)
+	if cost <= 0 || at <= s.At-t.Period {
+		return 0
+	}
+	next := sort.Search(len(s.Marks), func(i int) bool { return s.Marks[i].At > at })
+	own := Mark{At: at, Total: total(s) - s.Used}
+	if next > 0 {
+		own.Total = s.Marks[next-1].Total
+	}
+	s.Marks = slices.Insert(slices.Clone(s.Marks), next, own)
+	for i := next; i < len(s.Marks); i++ {
+		s.Marks[i].Total += cost
+	}
+	s.Used += cost
+	return 0
+}
+
 // GiveBack removes units from the window's time on, oldest first.
 func (slidingLog) GiveBack(s *State, t *Terms, cost, window float64) {
 	if window <= s.At-t.Period {

@@ -36,6 +36,20 @@ func (b tokenBucket) Spend(s *State, t *Terms, cost, _ float64) float64 {
 	return b.ResetAt(s, t)
 }
 
+// Backdate lets the cost drain as if it had had the whole refill to itself.
+func (tokenBucket) Backdate(s *State, t *Terms, cost, at, _ float64) float64 {
+	elapsed := max(s.At-at, 0)
+	if float64(elapsed*t.Amount) >= float64(cost*t.Period) {
+		return 0
+	}
+	most := max(s.Used, 2*t.Capacity)
+	s.Used += cost
+	refill(s, t, elapsed)
+	unrecorded := max(s.Used-most, 0)
+	s.Used -= unrecorded
+	return unrecorded
+}
+
 func (tokenBucket) GiveBack(s *State, t *Terms, cost, window float64) {
 	switch rest := max(window-s.At, 0); {
 	case window != 0 && float64(rest*t.Amount) < float64(cost*t.Period):

@@ -261,9 +261,6 @@ func (f *follower) count(path []step) {
 	end, own := path[len(path)-1], map[limits.CounterID]*limits.Limit{}
 	for _, old := range countedLimits(end.before) {
 		own[old.Counter("", entries)] = old
-		if old.FollowsShadow() { // The engine counts it on both.
-			own[old.NamedCounter("", entries)] = old
-		}
 	}
 	maps.Copy(f.owners, own)
 	for _, l := range countedLimits(end.after) {

@@ -75,7 +75,7 @@ func (b *Adopter) Adopt(call *limits.Call, plan engine.Plan, now time.Time) {
 	for i := range plan {
 		p := &plan[i]
 		// An algorithm without debt cannot be charged for what has already passed.
-		if p.Part != engine.Main || p.Offline || p.Limit.Listed() || !p.Limit.Unit.OnCalendar() || p.Algorithm.Traits().NoDebt {
+		if p.Limit.Private() || p.Offline || p.Limit.Listed() || !p.Limit.Unit.OnCalendar() || p.Algorithm.Traits().NoDebt {
 			continue
 		}
 		for _, w := range windowsOf(p.Limit.Unit, now) {

@@ -98,7 +98,7 @@ func (b *Adopter) claim(from source, count int64) (rise int64, err error) {
 // charge is not tried again, because Redis may have run it.
 func (b *Adopter) charge(op store.Op, cost float64) {
 	op.Kind, op.Role, op.Cost, op.Need, op.Cooldown = store.Force, store.Advisory, cost, cost, 0
-	op.Request, op.Annexed, op.Escalation = 0, false, nil
+	op.Request, op.Group, op.Lease, op.Escalation = 0, 0, 0, nil
 	var results [1]store.Result
 	b.options.Redis.Do(store.Request{Ops: []store.Op{op}, Now: time.Now()}, results[:])
 	if err := results[0].Err; err != nil {

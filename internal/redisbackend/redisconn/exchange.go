@@ -21,6 +21,17 @@ type Command struct {
 	key      string // if it is not a script's first
 	redirect string // the node that Cluster sent it on to, if it did
 	asking   bool
+	sent     time.Time
+	inDoubt  bool // its reply is a proxy's error, which leaves open whether the server ran it
+}
+
+// MayHaveRun reports whether a command that is [Lost] or [Unanswered] can have reached its server and been run.
+func (c *Command) MayHaveRun() bool {
+	err := c.Reply.Err()
+	if isReply(err) {
+		return c.inDoubt
+	}
+	return !unsent(err) && !isAny(err, redis.ErrPoolTimeout, redis.ErrClosed)
 }
 
 // Fate is what became of a command.
@@ -31,8 +42,8 @@ const (
 	Answered   Fate = iota // it ran, and Reply has its reply
 	Refused                // its server is not down, but did not run it
 	Deferred               // it did not run, and may be sent again to whichever shard then owns its key
-	Lost                   // its server is down, and may or may not have run it
-	Unanswered             // its server is not known to be down, and may or may not have run it
+	Lost                   // its server is down
+	Unanswered             // no answer came, and its server is not known to be down
 	Detoured               // it has not run, and could hold up others: [Shard.Detour] gives it another fate
 )
 
@@ -122,11 +133,13 @@ func (s *Shard) fateOfRefusal(c *Command) Fate {
 	case c.key != "": // Whoever sent it reads the error.
 		return Refused
 	case IsFull(err):
-		message = "Redis is out of memory. Each replica enforces its share of the limits"
+		message = "Redis is out of memory. It goes on counting the counters that it has, and each replica enforces its share of new ones"
 	case s.topology == Proxy:
-		if message, fate = "The Redis proxy could not reach a counter", Lost; proxyGaveUp(err) {
+		message, fate = "The Redis proxy could not reach a counter", Lost
+		if proxyGaveUp(err) {
 			fate = Unanswered
 		}
+		c.inDoubt = !s.unreachable.explains(c, s.deployment.options.lateAfter())
 	}
 	s.deployment.log.Error(message, zap.String("addr", s.addr), zap.Error(err))
 	return fate
@@ -135,6 +148,10 @@ func (s *Shard) fateOfRefusal(c *Command) Fate {
 // send sets the commands' replies. It sends again, once each, only those that cannot have run: the connection broke
 // before they were written, or Redis lacked the script.
 func send(l *link, commands []*Command) {
+	now := time.Now()
+	for _, c := range commands {
+		c.sent = now
+	}
 	roundTrip(l, commands)
 	if err := commands[0].Reply.Err(); err != nil && unsent(err) && inconclusive(err) && classify(err) != faultTimeout {
 		roundTrip(l, commands)

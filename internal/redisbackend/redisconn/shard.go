@@ -58,6 +58,8 @@ type Shard struct {
 	addr       string
 	topology   Topology
 
+	unreachable unreachable // behind a proxy
+
 	commands chan struct{} // a semaphore
 	detours  atomic.Int32
 	triage   triage // of a proxy

@@ -17,14 +17,16 @@ var start = time.Date(2040, time.January, 1, 0, 0, 0, 0, time.UTC)
 
 type server struct {
 	*redis.Client
-	t *testing.T
+	t       *testing.T
+	general bool // use that script, even for a plain batch
 }
 
 func startServer(t *testing.T) server {
 	client := redis.NewClient(&redis.Options{Addr: testenv.StartRedis(t).Addr, ReadTimeout: -1})
 	t.Cleanup(func() { _ = client.Close() })
-	require.NoError(t, client.ScriptLoad(t.Context(), Source).Err())
-	return server{client, t}
+	require.NoError(t, client.ScriptLoad(t.Context(), Plain.Source).Err())
+	require.NoError(t, client.ScriptLoad(t.Context(), General.Source).Err())
+	return server{Client: client, t: t}
 }
 
 // stored is a key as a script left it.
@@ -35,13 +37,13 @@ type stored struct {
 
 // run resolves a batch at a time. It then makes the keys last, since they expire by the real clock.
 func (s server) run(at time.Time, requests ...*call) (*Batch, []stored) {
-	ctx, batch := s.t.Context(), &Batch{Clock: at, Virtual: true}
+	ctx, batch := s.t.Context(), &Batch{Clock: at, Virtual: true, general: s.general}
 	for _, c := range requests {
 		batch.Add(c.ops, c.others, c.results)
 	}
 	tx := s.TxPipeline()
 	before := tx.Time(ctx)
-	reply := tx.Do(ctx, batch.AppendArgs([]any{"evalsha", SHA}, "")...)
+	reply := tx.Do(ctx, batch.AppendArgs(nil, "")...)
 	var values []*redis.SliceCmd
 	var expiries []*redis.Cmd
 	for _, k := range batch.keys {

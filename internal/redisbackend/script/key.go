@@ -7,17 +7,22 @@ import (
 	"envoy-rls/internal/limits"
 )
 
-// These are in every key, so that a later format can live beside this one.
+// record is a kind of key. Its tag is in every such key, so that a later format can live beside this one.
+type record uint8
+
 const (
-	counterTag = "rl1:"
-	annexTag   = "ra1:"
+	counterRecord record = iota
+	leasesRecord         // or with a request, one reservation
+	deliveriesRecord
 )
+
+var tags = [...]string{counterRecord: "rl1:", leasesRecord: "ra1:", deliveriesRecord: "rd1:"}
 
 // keyName says what a key holds.
 type keyName struct {
 	counter limits.CounterID
-	annexed bool             // not the counter itself, but its annex or one of its reservations
-	request limits.RequestID // of a reservation
+	request limits.RequestID
+	record  record
 }
 
 // Key returns the Redis key of a counter.
@@ -25,13 +30,14 @@ func Key(prefix string, counter limits.CounterID) string {
 	return string(keyName{counter: counter}.append(make([]byte, 0, 64), prefix))
 }
 
-// append writes the key. What is annexed to a counter has the counter's whole key as its hash tag, and so is in the same
-// slot. A prefix with a tag of its own puts all keys in one.
+// append writes the key. A counter's other records have its whole key as their hash tag, and so are in the same slot. A
+// prefix with a tag of its own puts all keys in one.
 func (n keyName) append(b []byte, prefix string) []byte {
-	if b = append(b, prefix...); !n.annexed {
-		return base64.RawURLEncoding.AppendEncode(append(b, counterTag...), n.counter[:])
+	b = append(append(b, prefix...), tags[n.record]...)
+	if n.record == counterRecord {
+		return base64.RawURLEncoding.AppendEncode(b, n.counter[:])
 	}
-	b = append(keyName{counter: n.counter}.append(append(b, annexTag+"{"...), prefix), '}')
+	b = append(keyName{counter: n.counter}.append(append(b, '{'), prefix), '}')
 	if n.request == 0 {
 		return b
 	}

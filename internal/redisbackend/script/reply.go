@@ -2,11 +2,9 @@ package script
 
 import (
 	"cmp"
-	"encoding/binary"
 	"fmt"
-	"io"
-	"math"
 	"slices"
+	"time"
 
 	"github.com/tinylib/msgp/msgp"
 
@@ -29,7 +27,7 @@ type found uint8
 const (
 	wholeState found = iota
 	sampledLog       // of a long log, only the entries that this batch's answers depend on
-	notOwned
+	leftUndone
 )
 
 // Resolve works out every result from the script's reply. It fails if the script and Go disagree on how many requests
@@ -39,18 +37,9 @@ func (b *Batch) Resolve(reply string) (Notes, error) {
 	if err != nil {
 		return 0, fmt.Errorf("unexpected reply from the script: %w", err)
 	}
-	b.opCounters = b.opCounters[:0]
-	for _, key := range b.keyOf {
-		b.opCounters = append(b.opCounters, &b.counters[key])
-	}
-	start, passed := 0, int64(0)
+	passed := int64(0)
 	for i := range b.requests {
-		q := &b.requests[i]
-		end := start + len(q.ops)
-		q.keyOf = b.keyOf[start:end]
-		q.disowned = b.keys[q.keyOf[0]].found == notOwned
-		q.passed = !q.disowned && store.Apply(q.ops, q.others, b.opCounters[start:end], b.now, q.results)
-		start, passed = end, passed+int64(bit(q.passed))
+		passed += int64(bit(b.apply(&b.requests[i])))
 	}
 	if passed != passes {
 		return 0, fmt.Errorf("unexpected reply from the script: it passed %d requests, and not %d", passes, passed)
@@ -58,39 +47,57 @@ func (b *Batch) Resolve(reply string) (Notes, error) {
 	return notes, nil
 }
 
+func (b *Batch) apply(q *request) (passed bool) {
+	b.opCounters = b.opCounters[:0]
+	for _, s := range b.steps[q.first:][:len(q.ops)] {
+		b.opCounters = append(b.opCounters, &b.counters[s.counter-1])
+		q.undone = q.undone || b.keys[s.counter-1].found == leftUndone
+	}
+	return !q.undone && store.Apply(q.ops, q.others, b.opCounters, b.now, q.results)
+}
+
+// Stamp completes the results' snapshots. Each gets the state that the whole batch has left, so their order does not matter.
+func (b *Batch) Stamp(sequence uint64, skew time.Duration) {
+	for _, q := range b.requests {
+		for i := range q.results {
+			after, number := &q.results[i].After, b.steps[q.first+i].counter
+			if c := &b.counters[number-1]; c.Changed && !q.ops[i].Algorithm.Traits().Places {
+				after.State, after.CooldownEnd = c.State.State, c.CooldownEnd
+			}
+			after.Sampled, after.Sequence, after.Skew = b.keys[number-1].found == sampledLog, sequence, skew
+		}
+	}
+}
+
+// Now returns the time that the script went by.
+func (b *Batch) Now() time.Time { return time.UnixMicro(int64(b.now)) }
+
+// Undone reports whether the script has left the nth request undone.
+func (b *Batch) Undone(n int) bool { return b.requests[n].undone }
+
 // read takes the time and the counters from a reply.
 func (b *Batch) read(reply []byte) (notes Notes, passes int64, err error) {
-	b.counters = b.counters[:0]
-	if b.reading() == readOne {
-		const head = doubleSize + 2 + 2
-		if len(reply) < head {
-			return 0, 0, io.ErrUnexpectedEOF
-		}
-		b.now = math.Float64frombits(binary.LittleEndian.Uint64(reply))
-		b.counters = append(b.counters, store.Counter{State: decodeState(reply[head:], b.keys[0].op.Algorithm)})
-		return Notes(binary.LittleEndian.Uint16(reply[doubleSize:])), int64(binary.LittleEndian.Uint16(reply[doubleSize+2:])), nil
-	}
 	r := reader{rest: reply}
 	b.now, notes, passes = float64(r.number()), Notes(r.number()), r.number()
 	if count := r.array(); r.err == nil && count != len(b.keys) {
 		r.err = fmt.Errorf("%d values for %d keys", count, len(b.keys))
 	}
-	for i := range b.keys { // A counter comes before its annex, and that before its reservations.
+	b.counters = b.counters[:0]
+	for i := range b.keys { // A counter comes before its other records, and its leases before its reservations.
 		b.counters = append(b.counters, store.Counter{})
 		switch k := &b.keys[i]; {
-		case !k.annexed:
+		case k.record == counterRecord:
 			b.counters[i].State, k.found = r.counter(k.op.Algorithm)
+		case k.record == deliveriesRecord:
+			b.counters[k.owner-1].Deliveries = decodeDeliveries(r.value())
 		case k.request == 0:
-			b.counters[k.owner].Annex = decodeAnnex(r.value())
+			b.counters[k.owner-1].Leases = decodeLeases(r.value())
 		default:
-			b.counters[k.owner].Annex.Reservations[k.request] = decodeReservation(r.value())
+			b.counters[k.owner-1].Leases.Reservations[k.request] = decodeReservation(r.value())
 		}
 	}
 	return notes, passes, r.err
 }
-
-// Disowned reports whether the nth request was left undone, because its counter is not on the node that ran the script.
-func (b *Batch) Disowned(n int) bool { return b.requests[n].disowned }
 
 // reader reads MessagePack, and keeps its first error.
 type reader struct {
@@ -122,7 +129,7 @@ func (r *reader) counter(algorithm algo.Algorithm) (store.State, found) {
 	switch msgp.NextType(r.rest) {
 	case msgp.BoolType:
 		if read(r, msgp.ReadBoolBytes) {
-			return store.State{}, notOwned
+			return store.State{}, leftUndone
 		}
 		return store.State{}, wholeState
 	case msgp.ArrayType:

@@ -1,6 +1,6 @@
 // Package script is the format of counters in Redis, and the Lua that decides a batch of requests there.
 //
-// The script does only what must be atomic: it reads, decides and writes. It replies with the time and the states that
+// A script does only what must be atomic: it reads, decides and writes. It replies with the time and the states that
 // it found, and [Batch.Resolve] runs the same arithmetic on them in Go for balances and waits.
 //
 // The package opens no connection, and knows nothing of topologies.
@@ -10,10 +10,8 @@ import (
 	"crypto/sha1"
 	"embed"
 	"encoding/hex"
-	"fmt"
 	"regexp"
-	"strings"
-	"text/template"
+	"strconv"
 	"time"
 
 	"envoy-rls/internal/limits"
@@ -24,51 +22,60 @@ import (
 //go:embed lua
 var files embed.FS
 
-// The script, and the name that EVALSHA knows it by. It has no "#!lua" line, with which a full Redis would refuse even
+// Script is Lua, and the name that EVALSHA knows it by. It has no "#!lua" line, with which a full Redis would refuse even
 // batches that write nothing.
+type Script struct{ Source, SHA string }
+
+// Plain decides the batches that most deployments have, and General any batch. They give the same results.
 var (
-	Source = assemble()
-	SHA    = sha(Source)
+	Plain   = assemble("start", "plain")
+	General = assemble("start", "records", "algorithms", "logs", "leases", "deliveries", "general")
 )
+
+// isPlain reports whether the plain script can carry out an operation.
+func isPlain(op *store.Op) bool {
+	counted := op.Algorithm == algo.FixedWindow || op.Algorithm == algo.TokenBucket || op.Algorithm == algo.SlidingCounter
+	alone := op.Group == 0 && op.Role != store.Quota
+	return counted && alone && op.Kind.NeedsRoom() && op.Lease == 0 && !op.Refundable && !op.NoOffence
+}
 
 // constants are the numbers that Go and Lua must agree on, under the names that the Lua files use.
 var constants = map[string]int64{
-	"Take": int64(store.Take), "Force": int64(store.Force), "ForceOnce": int64(store.ForceOnce), "Peek": int64(store.Peek),
-	"Refund": int64(store.Refund), "Undo": int64(store.Undo), "Clear": int64(store.Clear), "TopUp": int64(store.TopUp),
-	"Settle": int64(store.Settle), "Release": int64(store.Release), "Concurrency": int64(algo.Concurrency),
-	"Enforced": int64(store.Enforced), "Quota": int64(store.Quota),
-	"Decide": decide, "Judge": judge, "ConcludeFirst": concludeFirst, "Conclude": conclude, "KeepOpen": keepOpen, "Write": write,
-	"ReadOne": readOne, "ReadAll": readAll, "ReadLogs": readLogs,
-	"NoTime": int64(NoTime), "WholeLogs": int64(WholeLogs), "HeaderSize": headerSize,
-	"StepSize": stepSize, "AnnexedStepSize": annexedStepSize, "MaxReservations": algo.MaxReservations,
-	"ExactLeases": store.ExactLeases, "LeaseSteps": store.LeaseSteps, "RememberExpired": store.RememberExpired, "AwaitRefused": store.AwaitRefused,
-	"MaxTotal": algo.MaxTotal, "MaxTTL": int64(2 * limits.MaxPeriod / time.Millisecond),
+	"TAKE": int64(store.Take), "FORCE": int64(store.Force), "FORCE_ONCE": int64(store.ForceOnce), "PEEK": int64(store.Peek),
+	"REFUND": int64(store.Refund), "UNDO": int64(store.Undo), "CLEAR": int64(store.Clear),
+	"SETTLE": int64(store.Settle), "RELEASE": int64(store.Release), "DELIVER": int64(store.Deliver),
+	"ENFORCED": int64(store.Enforced), "QUOTA": int64(store.Quota),
+
+	"TOKEN_BUCKET": int64(algo.TokenBucket), "SLIDING_COUNTER": int64(algo.SlidingCounter), "SLIDING_LOG": int64(algo.SlidingLog),
+	"FIXED_WINDOW": int64(algo.FixedWindow), "LEAKY_BUCKET": int64(algo.LeakyBucket), "CONCURRENCY": int64(algo.Concurrency),
+
+	"MAX_TOTAL": algo.MaxTotal, "MAX_RESERVATIONS": algo.MaxReservations, "EXACT_LEASES": store.ExactLeases,
+	"LEASE_STEPS": store.LeaseSteps, "REMEMBER_EXPIRED": store.RememberExpired, "AWAIT_REFUSED": store.AwaitRefused,
+
+	"MAX_TTL":   int64(2 * limits.MaxPeriod / time.Millisecond),
+	"TTL_SLACK": 2, // Redis counts from a time that it rounded down, and the script rounds too.
+
+	"NO_TIME": int64(NoTime), "WHOLE_LOGS": int64(WholeLogs),
+	"PLAIN_STEP": plainStep, "GENERAL_STEP": generalStep, "GENERAL_HEADER_AT": headerSize + 1, "KEY_KINDS_AT": headerSize + 3,
+	"READ_TOGETHER": readTogether, "LOG_KEY": logKey, "SPENT_KEY": spentKey,
+	"BOUNDARIES_AT": boundariesAt, "GENERAL_TERMS_AT": generalTermsAt, "UNRESERVED_AT": unreservedAt, "WINDOW_AT": windowAt,
+	"MAX_HOLD_AT": maxHoldAt, "PARCEL_AT": parcelAt, "ESCALATION_AT": escalationAt,
 }
 
-// assemble fills in decide.lua. It panics on a mistake in a Lua file, which every test finds.
-func assemble() string {
-	t := template.New("").Option("missingkey=error")
-	expand := func(name string) string {
-		var text strings.Builder
-		if err := t.ExecuteTemplate(&text, name, constants); err != nil {
-			panic(err)
-		}
-		return text.String()
+// assemble joins Lua files, without their comments and indentation since every probe sends a script.
+func assemble(names ...string) Script {
+	var text []byte
+	for _, name := range names {
+		part, _ := files.ReadFile("lua/" + name + ".lua") // Every test would find a wrong name.
+		text = append(text, part...)
 	}
-	t.Funcs(template.FuncMap{"algorithms": func(part string) string {
-		var branches []string
-		for _, a := range algo.All {
-			if name := a.String() + " " + part; t.Lookup(name) != nil {
-				branches = append(branches, fmt.Sprintf("if algorithm == %d then%s", a, expand(name)))
-			}
+	source := regexp.MustCompile(`(?m)^\s*(--.*\n\s*)*`).ReplaceAllString(string(text), "")
+	source = regexp.MustCompile(`\b[A-Z_]+\b`).ReplaceAllStringFunc(source, func(name string) string {
+		if number, known := constants[name]; known {
+			return strconv.FormatInt(number, 10)
 		}
-		return strings.Join(branches, "else") + "end"
-	}})
-	template.Must(t.ParseFS(files, "lua/*.lua"))
-	return regexp.MustCompile(`(?m)^\s*(--.*\n\s*)*`).ReplaceAllString(expand("decide.lua"), "") // Every probe sends it.
-}
-
-func sha(source string) string {
+		return name
+	})
 	sum := sha1.Sum([]byte(source))
-	return hex.EncodeToString(sum[:])
+	return Script{Source: source, SHA: hex.EncodeToString(sum[:])}
 }

@@ -23,7 +23,7 @@ func (d *doubles) next() (number float64) {
 	return number
 }
 
-// decodeState reads a value as decide.lua does. docs/architecture.md has the format.
+// decodeState reads a value as the scripts do. docs/architecture.md has the format.
 func decodeState(value doubles, algorithm algo.Algorithm) (s store.State) {
 	if value.count() < 3 || len(value)%doubleSize != 0 {
 		return s
@@ -40,11 +40,10 @@ func decodeState(value doubles, algorithm algo.Algorithm) (s store.State) {
 		return s
 	}
 	if value.count() >= 5 && value.peek() < 0 {
-		s.Guard.Waived, s.Guard.WaivedUntil, s.Guard.Latest = -1-value.next(), value.next(), value.next()
-		if refundable := value.next(); refundable >= 0 {
-			s.Guard.Capped, s.Guard.Refundable = true, refundable
+		if guard := (store.RefundGuard{Waived: -1 - value.next(), WaivedUntil: value.next(), Latest: value.next()}); guard.Waived > 0 {
+			s.Guard = guard
 		}
-		s.Guard.CappedUntil = value.next()
+		value = value[2*doubleSize:] // These no longer mean anything.
 	}
 	if value.count() > 0 {
 		s.Marks = make([]algo.Mark, value.count()/2)
@@ -55,15 +54,19 @@ func decodeState(value doubles, algorithm algo.Algorithm) (s store.State) {
 	return s
 }
 
-func decodeAnnex(value doubles) *store.Annex {
-	x := &store.Annex{Reservations: map[limits.RequestID]*store.Reservation{}}
+func decodeLeases(value doubles) *store.Leases {
+	x := &store.Leases{Reservations: map[limits.RequestID]*store.Reservation{}}
 	if value.count() < 6 || len(value)%(2*doubleSize) != 0 {
 		return x
 	}
-	x.At, x.Generation, x.Open, x.Expired, x.Offences, x.ForgetAt = value.next(), value.next(), value.next(), value.next(), value.next(), value.next()
-	x.Leases = make([]store.Lease, value.count()/2)
-	for i := range x.Leases {
-		x.Leases[i] = store.Lease{End: value.next(), Count: value.next()}
+	x.At, x.Generation, x.Open = value.next(), value.next(), value.next()
+	x.Expired, x.Offences, x.ForgetAt = value.next(), value.next(), value.next()
+	if value.count() >= 4 && value.peek() <= 0 {
+		x.Estimates, _, x.Returned, _ = 0-value.next(), value.next(), 0-value.next(), value.next()
+	}
+	x.Ends = make([]store.LeaseEnd, value.count()/2)
+	for i := range x.Ends {
+		x.Ends[i] = store.LeaseEnd{At: value.next(), Count: value.next()}
 	}
 	return x
 }
@@ -72,8 +75,23 @@ func decodeReservation(value doubles) *store.Reservation {
 	if len(value) != 9*doubleSize {
 		return new(store.Reservation)
 	}
-	return &store.Reservation{
+	r := &store.Reservation{
 		End: value.next(), Generation: value.next(), Held: value.next(), Estimate: value.next(), Smallest: value.next(),
-		Window: value.next(), Refused: value.next(), Early: value.next(), Doubt: value.next() == 1,
+		Window: value.next(), Refused: value.next(), Early: value.next(),
 	}
+	r.Doubt, r.Queued = value.peek() == 1, max(0-value.peek(), 0)
+	return r
+}
+
+func decodeDeliveries(value doubles) *store.Deliveries {
+	const each = 5
+	if len(value)%(each*doubleSize) != 2*doubleSize {
+		return new(store.Deliveries)
+	}
+	d := &store.Deliveries{ResetAt: value.next(), ResetUntil: value.next()}
+	for range value.count() / each {
+		parcel := store.Parcel{Origin: value.next(), Number: value.next(), Refunded: value.next(), Until: value.next()}
+		d.Latest = append(d.Latest, store.Delivery{Parcel: parcel, Spent: value.next()})
+	}
+	return d
 }

@@ -59,7 +59,7 @@ func (n *limitCounters) observe(c *engine.Outcome, checks uint64, nearRatio floa
 		if c.Capacity-left > c.Capacity*nearRatio {
 			n.near.Add(checks)
 		}
-	case engine.NoEffect, engine.RefundTaken, engine.Settled:
+	case engine.NoEffect, engine.RefundTaken, engine.RefundIgnored, engine.Settled:
 	}
 	if c.Reserves || c.Effect == engine.Settled || c.NewlyExpired > 0 {
 		made(&n.reservations).observe(c, time.Now())

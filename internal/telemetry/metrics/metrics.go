@@ -30,6 +30,7 @@ type Metrics struct {
 	duration       prometheus.Histogram
 	unknownDomains prometheus.Counter
 	tooManyHeld    prometheus.Counter
+	refundsIgnored prometheus.Counter
 	evictions      prometheus.Counter
 	rejected       *prometheus.CounterVec
 	reloads        *reloads
@@ -47,7 +48,7 @@ func New(registry prometheus.Registerer, options Options) *Metrics {
 		reloads: newReloads(registry, options.Rules),
 		duration: with.NewHistogram(prometheus.HistogramOpts{
 			Name:    "envoy_rls_call_duration_seconds",
-			Help:    "Time to decide a call. A leaky bucket's hold is not part of it.",
+			Help:    "Time to decide a call. A hold or a wait for a place is not part of it.",
 			Buckets: latencyBuckets,
 		}),
 		unknownDomains: with.NewCounter(prometheus.CounterOpts{
@@ -56,7 +57,11 @@ func New(registry prometheus.Registerer, options Options) *Metrics {
 		}),
 		tooManyHeld: with.NewCounter(prometheus.CounterOpts{
 			Name: "envoy_rls_too_many_held_total",
-			Help: "Calls that a leaky bucket refused because this replica was holding its part of --max-held.",
+			Help: "Calls that were refused a max_wait because this replica was holding its part of --max-held.",
+		}),
+		refundsIgnored: with.NewCounter(prometheus.CounterOpts{
+			Name: "envoy_rls_refunds_ignored_total",
+			Help: "Refunds that gave nothing back, because their limit does not have charge: always.",
 		}),
 		evictions: with.NewCounter(prometheus.CounterOpts{
 			Name: "envoy_rls_memory_evictions_total",
@@ -90,6 +95,9 @@ func (m *Metrics) Observe(v *engine.Verdict, took time.Duration) {
 	domain.observe(v)
 	for i := range v.Outcomes {
 		m.limits.observe(v, &v.Outcomes[i], domain)
+		if v.Outcomes[i].Effect == engine.RefundIgnored {
+			m.refundsIgnored.Inc()
+		}
 	}
 	if v.Reason == engine.TooManyHeld {
 		m.tooManyHeld.Inc()

@@ -62,7 +62,7 @@ func (t *Tracker) noteRefusal(s *list, call *limits.Call, c *engine.Outcome, rea
 	s.count(maphash.Bytes(t.seed, c.Counter[:]), reason, n, func() Key {
 		d := &call.Descriptors[c.Descriptor]
 		key := Key{ID: CounterID(c.Counter), Text: desc.Of(call.Domain, d, t.hideValues), Limit: c.Limit.Label(), Rate: c.Limit.Rate.String()}
-		if c.Shared(call) {
+		if c.Limit.Shared() {
 			if pattern := desc.Pattern(c.Limit, d, t.hideValues); pattern != "" {
 				key.Shared, key.Example, key.Descriptor = true, key.Descriptor, pattern
 			}

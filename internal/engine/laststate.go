@@ -1,0 +1,216 @@
+package engine
+
+import (
+	"encoding/binary"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"envoy-rls/internal/limits"
+	"envoy-rls/internal/limits/algo"
+	"envoy-rls/internal/store"
+)
+
+const (
+	lastStateShards = 16
+	mostMarks       = 32 // of one state; with the size, this bounds the memory
+
+	// A new counter has this many others looked at, to drop those that have expired; and if there is no room, to find the
+	// one that matters least.
+	sweepSample, evictionSample = 2, 8
+)
+
+// lastStates is the last state that the store gave for each counter in use. Repeated refusals, the forecast across shards and
+// the shares of an outage all read it. With a size of 0 it remembers nothing.
+type lastStates struct {
+	size        int
+	skew        atomic.Int64 // how far the store's clock is ahead, as a time.Duration
+	lastRefusal atomic.Int64 // an instant, so that quiet times need no look-up
+
+	shards [lastStateShards]struct {
+		sync.Mutex
+		states map[uint64]lastState // by half of the counter's ID, which no client can make two share by choice
+	}
+}
+
+// lastState is a counter as it was last heard of. The zero value is one that is unused, or unknown.
+type lastState struct {
+	algo.State
+	cooldownEnd float64
+	heardAt     float64 // by the store's clock
+	sequence    uint64
+
+	expires  uint32 // in seconds since the epoch
+	spare    uint16 // of a log that has only some marks: its capacity less the need that those are right for, plus 1
+	fullness uint8  // how much of it is used, in 255ths
+	refusing bool
+}
+
+func keyOf(counter limits.CounterID) (shard int, key uint64) {
+	return int(counter[8]) % lastStateShards, binary.LittleEndian.Uint64(counter[:])
+}
+
+// storeTime returns what the store's clock shows at a time of this host's.
+func (m *lastStates) storeTime(now time.Time) float64 {
+	return store.Instant(now.Add(time.Duration(m.skew.Load())))
+}
+
+func (m *lastStates) of(counter limits.CounterID) lastState {
+	n, key := keyOf(counter)
+	shard := &m.shards[n]
+	shard.Lock()
+	defer shard.Unlock()
+	return shard.states[key]
+}
+
+func (m *lastStates) forget(counter limits.CounterID) {
+	n, key := keyOf(counter)
+	shard := &m.shards[n]
+	shard.Lock()
+	defer shard.Unlock()
+	delete(shard.states, key)
+}
+
+// free notes that a place has come free, without the store's knowing. A cap has no other use for Extra.
+func (m *lastStates) free(counter limits.CounterID) {
+	n, key := keyOf(counter)
+	shard := &m.shards[n]
+	shard.Lock()
+	defer shard.Unlock()
+	if s, known := shard.states[key]; known {
+		s.Extra = min(s.Extra+1, s.Used)
+		shard.states[key] = s
+	}
+}
+
+func (s lastState) freed() float64 { return s.Extra }
+
+// learnAll takes note of a request's results.
+func (m *lastStates) learnAll(ops []store.Op, results []store.Result) {
+	refusal := false
+	for i := range ops {
+		if r := &results[i]; r.Err == nil && !r.Fits && ops[i].Role != store.Advisory {
+			refusal = true
+			m.lastRefusal.Store(int64(r.After.At))
+		}
+	}
+	for i := range ops {
+		if results[i].Err == nil {
+			m.learn(&ops[i], &results[i], refusal)
+		}
+	}
+}
+
+// learn takes note of a result. An unused counter is worth that only as part of a refusal.
+func (m *lastStates) learn(op *store.Op, r *store.Result, refusal bool) {
+	if m.size == 0 {
+		return
+	}
+	if skew := int64(r.After.Skew); m.skew.Load() != skew {
+		m.skew.Store(skew)
+	}
+	n, key := keyOf(op.Counter)
+	shard := &m.shards[n]
+	shard.Lock()
+	defer shard.Unlock()
+
+	old, known := shard.states[key]
+	unused := r.After.Used == 0 && r.After.Extra == 0 && r.After.CooldownEnd <= r.After.At
+	if old.sequence > r.After.Sequence || !known && unused && !refusal {
+		return
+	}
+	if shard.states == nil {
+		shard.states = map[uint64]lastState{}
+	}
+	if !known {
+		m.makeRoom(shard.states, uint32(r.After.At/1e6))
+	}
+	s := newLastState(op, r)
+	if !op.Kind.NeedsRoom() {
+		s.refusing = old.refusing && r.Left < 1
+	}
+	shard.states[key] = s
+}
+
+func newLastState(op *store.Op, r *store.Result) lastState {
+	after := &r.After
+	expires := max(op.Algorithm.Arithmetic().ExpiresAt(&after.State, &op.Terms), after.CooldownEnd, after.At)
+	if op.Algorithm.Traits().Places && after.Used > 0 {
+		expires = max(expires, after.At+op.Lease)
+	}
+	s := lastState{
+		State: after.State, cooldownEnd: after.CooldownEnd, heardAt: after.At, sequence: after.Sequence,
+		expires: uint32(min(expires/1e6+2, 1<<32-1)), fullness: 255, refusing: !r.Fits,
+	}
+	if after.CooldownEnd <= after.At && r.Left > 0 {
+		s.fullness = uint8(255 * max(1-r.Left/op.Capacity, 0))
+	}
+	if after.Sampled || len(s.Marks) > mostMarks {
+		s.spare = spareOf(op)
+	}
+	if cap(s.Marks) > mostMarks {
+		s.Marks = thinned(s.Marks, op.Capacity-op.Need)
+	}
+	s.Marks = slices.Clip(s.Marks) // So that an append copies them.
+	return s
+}
+
+func spareOf(op *store.Op) uint16 { return uint16(max(op.Capacity-op.Need+1, 1)) }
+
+// thinned returns a copy of some of a log's marks. Each of the others counts with the next that is kept, and so for longer.
+// The last is kept, and so is the one that must go for no more than spare to be used.
+func thinned(marks []algo.Mark, spare float64) (kept []algo.Mark) {
+	if len(marks) <= mostMarks {
+		return slices.Clone(marks)
+	}
+	stride, lastToGo := len(marks)/(mostMarks-2)+1, marks[len(marks)-1].Total-spare
+	for i, m := range marks {
+		if (len(marks)-1-i)%stride == 0 || m.Total >= lastToGo && (i == 0 || marks[i-1].Total < lastToGo) {
+			kept = append(kept, m)
+		}
+	}
+	return kept
+}
+
+// makeRoom drops some states that have expired. If there is still no room, it drops one whose loss gives its client little:
+// so a flood of new keys pushes out its own kind, and not a quota that is spent.
+func (m *lastStates) makeRoom(states map[uint64]lastState, now uint32) {
+	full, looks := len(states) > m.size/lastStateShards*9/8, sweepSample // The shards do not fill evenly.
+	if full {
+		looks = evictionSample
+	}
+	victim, least := uint64(0), -1.0
+	for key, s := range states {
+		if s.expires <= now {
+			delete(states, key)
+			full = false
+		} else if worth := float64(s.expires-now) * (float64(s.fullness) + 1); least < 0 || worth < least {
+			victim, least = key, worth
+		}
+		looks--
+		if looks == 0 {
+			break
+		}
+	}
+	if full {
+		delete(states, victim)
+	}
+}
+
+// advanced returns the usage as it will be at an instant, if nobody adds to it.
+func (s lastState) advanced(op *store.Op, now float64) algo.State {
+	if s.At-now > op.Horizon() {
+		s.State = algo.State{}
+	}
+	op.Algorithm.Arithmetic().Advance(&s.State, &op.Terms, now)
+	return s.State
+}
+
+func (s lastState) left(op *store.Op, now float64) float64 {
+	if s.sequence == 0 {
+		return op.Capacity
+	}
+	usage := s.advanced(op, now)
+	return op.Algorithm.Arithmetic().Left(&usage, &op.Terms, now)
+}

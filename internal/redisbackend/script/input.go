@@ -1,0 +1,175 @@
+package script
+
+import (
+	"cmp"
+	"encoding/binary"
+	"math"
+	"time"
+
+	"envoy-rls/internal/store"
+)
+
+// A script's input is little-endian, and its positions count from 1, as Lua's do. It has:
+//
+//	header    the time; milliseconds to add to each key's life, with which the script goes by that time; where the requests
+//	          start; the number of keys. For the general script also the way of reading, whether Redis is full, and each key's kind
+//	actions   see appendAction. Requests that are near each other share one
+//	requests  for the plain script a step for each operation: its counter, its action, whether the rest of the call is refused,
+//	          and whether it is its request's last. For the general one, each request's number of steps and its tally, and then
+//	          in each step the counter, the action, the group, the leases, the reservation and the deliveries
+const (
+	headerSize  = 8 + 8 + 4 + 2
+	plainStep   = 2 + 4 + 1 + 1
+	generalStep = 2 + 4 + 2 + 2 + 2 + 2
+)
+
+// Where an action has what a script reads only when it needs it.
+const (
+	boundariesAt   = 3 + 8*doubleSize
+	generalTermsAt = boundariesAt + 3*doubleSize
+	unreservedAt   = generalTermsAt + 3 + 2*doubleSize
+	windowAt       = unreservedAt + doubleSize
+	maxHoldAt      = windowAt + doubleSize
+	parcelAt       = maxHoldAt + doubleSize
+	escalationAt   = parcelAt + 4*doubleSize
+)
+
+// The ways in which the general script reads its keys.
+const (
+	readTogether = iota
+	readEach     // since some are logs or may be on another node, or Lua could not unpack them all
+)
+
+// A key's kind is a sum of these.
+const (
+	logKey   = 1
+	spentKey = 2 // see key.spent
+)
+
+const virtualLinger = time.Hour
+
+func (b *Batch) pack() []byte {
+	general, linger := b.Script() == &General, 0.0
+	if b.Virtual {
+		linger = float64(virtualLinger.Milliseconds())
+	}
+	in := appendDoubles(b.input[:0], store.Instant(b.Clock), linger)
+	firstRequest := len(in)
+	in = binary.LittleEndian.AppendUint32(in, 0)
+	in = binary.LittleEndian.AppendUint16(in, uint16(len(b.keys)))
+	if general {
+		in = b.appendGeneralHeader(in)
+	}
+	in = b.appendActions(in, general)
+	binary.LittleEndian.PutUint32(in[firstRequest:], uint32(len(in)+1))
+	for i := range b.requests {
+		if general {
+			in = b.appendGeneralRequest(in, &b.requests[i])
+		} else {
+			in = b.appendPlainRequest(in, &b.requests[i])
+		}
+	}
+	b.input = in
+	return in
+}
+
+func (b *Batch) appendGeneralHeader(in []byte) []byte {
+	reading := len(in)
+	in = append(in, readTogether, bit(b.Full))
+	for i := range b.keys {
+		k := &b.keys[i]
+		isLog := k.record == counterRecord && k.op.Algorithm.Traits().Logs
+		if isLog || b.AcrossSlots || len(b.keys) > mostUnpacked {
+			in[reading] = readEach
+		}
+		in = append(in, logKey*bit(isLog)+spentKey*bit(k.spent))
+	}
+	return in
+}
+
+func (b *Batch) appendActions(in []byte, general bool) []byte {
+	type packed struct {
+		action   *store.Action
+		position uint32
+	}
+	var recent [8]packed
+	count := 0
+	for _, q := range b.requests {
+		for i := range q.ops {
+			action, s := &q.ops[i].Action, &b.steps[q.first+i]
+			s.action = 0
+			for _, p := range recent[:min(count, len(recent))] {
+				if p.action.Amount == action.Amount && *p.action == *action {
+					s.action = p.position
+					break
+				}
+			}
+			if s.action == 0 {
+				s.action = uint32(len(in) + 1)
+				recent[count%len(recent)] = packed{action, s.action}
+				count++
+				in = appendAction(in, action, general)
+			}
+		}
+	}
+	return in
+}
+
+func appendAction(in []byte, a *store.Action, general bool) []byte {
+	in = append(in, byte(a.Algorithm), byte(a.Kind), byte(a.Role))
+	in = appendDoubles(in, a.Amount, a.Period, a.Capacity, a.Cost, a.Need, a.Cooldown, a.Horizon(), a.Retain)
+	in = appendDoubles(in, a.Boundaries[:]...)
+	if !general {
+		return in
+	}
+	in = append(in, bit(a.Refundable), bit(a.NoOffence), bit(a.Unique))
+	in = appendDoubles(in, a.Lease, a.At, a.Unreserved, a.Window, a.MaxHold)
+	parcel := cmp.Or(a.Parcel, &store.Parcel{})
+	in = appendDoubles(in, parcel.Origin, parcel.Number, parcel.Refunded, parcel.Until)
+	if a.Escalation == nil {
+		return appendDoubles(in, 0, 0)
+	}
+	in = appendDoubles(in, store.Micros(a.Escalation.ForgetAfter), float64(len(a.Escalation.Later)))
+	for _, cooldown := range a.Escalation.Later {
+		in = appendDoubles(in, store.Micros(cooldown))
+	}
+	return in
+}
+
+func (b *Batch) appendPlainRequest(in []byte, q *request) []byte {
+	for i := range q.ops {
+		s := b.steps[q.first+i]
+		in = binary.LittleEndian.AppendUint16(in, s.counter)
+		in = binary.LittleEndian.AppendUint32(in, s.action)
+		in = append(in, bit(!q.others.Passes()), bit(i == len(q.ops)-1))
+	}
+	return in
+}
+
+func (b *Batch) appendGeneralRequest(in []byte, q *request) []byte {
+	in = binary.LittleEndian.AppendUint16(in, uint16(len(q.ops)))
+	in = append(in, bit(q.others.Refused), bit(q.others.QuotaFull), bit(q.others.QuotaFits))
+	for i := range q.ops {
+		s := b.steps[q.first+i]
+		in = binary.LittleEndian.AppendUint16(in, s.counter)
+		in = binary.LittleEndian.AppendUint32(in, s.action)
+		for _, number := range [...]uint16{uint16(q.ops[i].Group), s.leases, s.reservation, s.deliveries} {
+			in = binary.LittleEndian.AppendUint16(in, number)
+		}
+	}
+	return in
+}
+
+func appendDoubles(b []byte, numbers ...float64) []byte {
+	for _, n := range numbers {
+		b = binary.LittleEndian.AppendUint64(b, math.Float64bits(n))
+	}
+	return b
+}
+
+func bit(set bool) byte {
+	if set {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,65 @@
+package store
+
+import (
+	"errors"
+	"sync"
+)
+
+// Why a store does not carry out an operation. By itself each also says that the operation has not run and never will.
+var (
+	// ErrDown says that the counter's server is gone.
+	ErrDown = errors.New("the backend is down")
+	// ErrLate says that no answer came in time. Clients can cause that with a flood, so unlike ErrDown it must not
+	// switch a limit off.
+	ErrLate = errors.New("the backend could not decide in time")
+	// ErrSplit says that the request's counters cannot be reached in one step.
+	ErrSplit = errors.New("the counters are on different servers")
+)
+
+// Unanswered is the error of an operation that was sent, and so may have run. Its answer may yet come.
+type Unanswered struct {
+	Cause error // ErrDown or ErrLate
+
+	mu     sync.Mutex
+	answer *Result
+	then   func(Result)
+}
+
+func (u *Unanswered) Error() string { return u.Cause.Error() }
+func (u *Unanswered) Unwrap() error { return u.Cause }
+
+// Answer is for the store to call, at most once: with the late result, or with the error that says that the operation
+// did not run after all.
+func (u *Unanswered) Answer(r Result) {
+	u.mu.Lock()
+	u.answer = &r
+	then := u.then
+	u.mu.Unlock()
+	if then != nil {
+		then(r)
+	}
+}
+
+// OnceKnown calls f when it is known what became of an operation that failed with err: with a result, or with an error
+// that says that it did not run. That may be at once, or never. It may be used once for each error, and f must not block.
+func OnceKnown(err error, f func(Result)) {
+	u, sent := errors.AsType[*Unanswered](err)
+	if !sent {
+		f(Result{Err: err})
+		return
+	}
+	u.mu.Lock()
+	u.then = f
+	answer := u.answer
+	u.mu.Unlock()
+	if answer != nil {
+		f(*answer)
+	}
+}
+
+// Fail gives every operation the same error.
+func Fail(results []Result, err error) {
+	for i := range results {
+		results[i] = Result{Err: err}
+	}
+}
