@@ -71,6 +71,9 @@ func (p *planner) complete(op *Planned) {
 	}
 	op.Terms = termsOf(l, p.now)
 	op.Cost = min(float64(p.call.CostOf(d))*float64(l.Cost), algo.MaxCost)
+	if d.Guessed {
+		op.Cost = min(op.Cost, op.Capacity)
+	}
 	op.Cooldown, op.NoOffence = store.Micros(l.Cooldown), l.SparesOthers()
 	if traits.Holds {
 		p.allowHold(op)
@@ -130,7 +133,7 @@ func (p *planner) workOutNeed(op *Planned) {
 }
 
 func (p *planner) roleOf(l *limits.Limit) store.Role {
-	switch quota := p.allQuotas || l.Quota; {
+	switch quota := p.allQuotas && !l.Listed() || l.Quota; {
 	case !l.Enforced(), quota && p.quotaIsSure:
 		return store.Advisory
 	case quota:

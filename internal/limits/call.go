@@ -20,6 +20,7 @@ type Descriptor struct {
 	Entries []Entry
 	Cost    uint64 // applies if OwnCost; 0 then checks the limit without spending
 	OwnCost bool
+	Guessed bool // the cost is an estimate, which is never more than a limit's amount in force
 	Refund  bool // gives the cost back
 	Limit   Rate // the descriptor limit: if it has a unit, it applies in place of the rules
 

@@ -331,3 +331,19 @@ func TestTreeBesideAList(t *testing.T) {
 	assert.Equal(t, []string{"list"}, names(limits.Ordered, "method=GET,path=/"))
 	assert.Empty(t, names(limits.Ordered, "remote_address=192.0.2.1"))
 }
+
+func TestReserveFitsAnOverridesAmount(t *testing.T) {
+	s := newService(t, "limits: [{name: a, per: peer, rate: 100000/day, cost: tokens}]")
+	id := limits.IdentifyDescriptor("api", []limits.Entry{{Key: "peer", Value: "p"}})
+	s.SetOverrides([]engine.Override{{Descriptor: id, Amount: 100, Until: noon.Add(time.Hour)}})
+	v := s.decide("peer=p")
+	require.Equal(t, engine.Allowed, v.Code)
+	assert.EqualValues(t, 100, v.Receipt()[0].Estimate)
+}
+
+func TestItemsAreNoAlternativesUnderQuotaMode(t *testing.T) {
+	e := engine.New(engine.Options{Store: membackend.New(10, nil), Quota: true})
+	s := newService(t, "limits: [{name: a, rate: 0/day}, {name: b, rate: 9/day}]")
+	e.SetRules(s.Rules())
+	assert.Equal(t, engine.Refused, e.Decide(s.call(limits.Request, "path=/"), noon).Code)
+}

@@ -211,6 +211,7 @@ func (r *request) expand(into *limits.Expansion, request *limits.Descriptor, hit
 		d := limits.Descriptor{Entries: r.entriesOf(p), Match: p.match(), Refund: request.Refund, OwnCost: true}
 		if p.counts() {
 			d.Cost = r.costOf(p, request, hits)
+			d.Guessed = p.item.Charging.Cost.Kind != FixedCost && !request.OwnCost && hits == 1
 		}
 		if reserves && !request.Refund {
 			d.Phase, d.Request = max(request.Phase, limits.Reserve), request.Request

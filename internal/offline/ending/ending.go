@@ -3,7 +3,6 @@
 package ending
 
 import (
-	"slices"
 	"time"
 
 	"envoy-rls/internal/engine"
@@ -21,22 +20,25 @@ func Follow(domain *limits.Domain, call *limits.Call) {
 }
 
 // Ending is the settle of a request that has reserved.
-type Ending struct{ call limits.Call }
+type Ending struct {
+	domain  string
+	receipt engine.Receipt
+	costs   []uint64
+}
 
 // Of returns the ending of a verdict's request, which got that response, or nil if it has reserved nothing under a list.
 func Of(v *engine.Verdict, response *policy.Response) *Ending {
-	if v.Domain == nil || v.Code != engine.Allowed {
+	list := policy.Of(v.Domain)
+	if list == nil || v.Code != engine.Allowed {
 		return nil
 	}
-	e := &Ending{limits.Call{Domain: v.Domain.Name}}
-	for _, d := range v.Call().Descriptors {
-		if d.Match != nil && d.Phase == limits.Reserve {
-			d.Entries, d.Phase = slices.Clone(d.Entries), limits.Settle
-			d.Cost = policy.Of(v.Domain).ItemOf(d.Match.Limits[0]).Charging.Final(d.Cost, response)
-			e.call.Descriptors = append(e.call.Descriptors, d)
+	e := &Ending{domain: v.Domain.Name}
+	for _, r := range v.Receipt() {
+		if item := list.ItemOf(r.Limit); item != nil {
+			e.receipt, e.costs = append(e.receipt, r), append(e.costs, item.Charging.Final(r.Estimate, response))
 		}
 	}
-	if e.call.Descriptors == nil {
+	if e.receipt == nil {
 		return nil
 	}
 	return e
@@ -44,5 +46,5 @@ func Of(v *engine.Verdict, response *policy.Response) *Ending {
 
 // Settle ends the request.
 func (e *Ending) Settle(replica *engine.Engine, now time.Time) {
-	replica.Decide(&e.call, now).Release()
+	replica.Settle(e.domain, e.receipt, e.costs, now)
 }
