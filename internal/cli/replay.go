@@ -27,9 +27,10 @@ func newReplayCommand(p Process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "replay --config PATH [--domain DOMAIN --descriptor DESC...] [LOG...]",
 		Short: "Run access logs through the rules, and see whom they would refuse",
-		Long: `Run Envoy's JSON access logs through the rules, on the logs' own clock and with no Redis,
+		Long: `Run Envoy's access logs through the rules, on the logs' own clock and with no Redis,
 and report for each limit who would be refused, and when. A LOG may be compressed with gzip.
-With none, or with -, standard input is read.
+With none, or with -, standard input is read. Lines are JSON unless --log-format says otherwise,
+and may be wrapped as CRI, Docker and kubectl logs --prefix do.
 
 For a domain with limits:, attributes come from the fields that Istio's logs have, and from fields
 named after your headers. DESC names any others, as key=value[,key=value...], where {name} in a value
@@ -37,6 +38,7 @@ stands for a field of the line. For a tree, each DESC is a descriptor; without -
 come from the service's dynamic metadata in the line.`,
 		Example: `  envoy-rls replay --config limits/ access.log
   envoy-rls replay --config rules/ --domain api --descriptor 'user={x_user}' access.log
+  envoy-rls replay --config limits/ --log-format istio access.log
   envoy-rls replay --config new/ --baseline old/ logs/*.gz
   kubectl logs POD | envoy-rls replay --config rules/ --domain api --descriptor 'remote_address={downstream_remote_address}'`,
 	}
@@ -46,6 +48,11 @@ come from the service's dynamic metadata in the line.`,
 	flags.StringVar(&c.baseline, "baseline", "", "the `path` of earlier rules: list who is newly refused, and who no longer")
 	flags.StringVar(&format.Domain, "domain", "", "the `domain` of the calls")
 	flags.StringArrayVar(&c.descriptors, "descriptor", nil, "a `DESC` to send for each line; repeat it for several")
+	flags.Func("log-format", "the `format` of the lines: json (the default), envoy, istio, or an Envoy format string", func(text string) (err error) {
+		format.Text, err = replay.ParseTextFormat(text)
+		return err
+	})
+	flags.BoolVar(&format.TCP, "tcp", false, "replay the lines of TCP connections, for the network filter, and not those of HTTP requests")
 	flags.StringVar(&format.Time, "time", "start_time", "the `field` with the start of the request, as RFC 3339 or Unix time")
 	flags.StringVar(&format.Cost, "cost", "", "the `field` with the cost of the call; without it each costs 1")
 	flags.StringVar(&format.Duration, "duration", "duration", "the `field` with the milliseconds until a reservation is settled")

@@ -17,7 +17,7 @@ var builtInFields = map[policy.Kind][]string{
 	policy.Method:  {"method", ":method"},
 	policy.Host:    {"authority", ":authority", "host"},
 	policy.Path:    {"path", "x-envoy-origin-path", ":path"},
-	policy.Address: {"downstream_remote_address", "remote_address", "address"},
+	policy.Address: {"downstream_remote_address", "remote_address", "address", "x_forwarded_for"},
 	policy.Route:   {"route_name", "route"},
 	policy.Peer:    {"downstream_peer_uri_san", "peer"},
 	policy.Model:   {"model"},
@@ -102,6 +102,7 @@ func (p *parser) readAttributes(domain *limits.Domain, lists []*policy.List) {
 			return false
 		}
 		for i, e := range t.entries { // One by one, since a request may lack any of them.
+			t.entries[i].address = e.key == policy.Address.String()
 			r.given, named[e.key] = append(r.given, boundTemplate{t.entries[i : i+1], t.filled[i : i+1]}), true
 		}
 		return true
@@ -121,7 +122,7 @@ func (p *parser) readAttributes(domain *limits.Domain, lists []*policy.List) {
 func fieldNames(a *policy.Attribute) []string {
 	switch a.Kind {
 	case policy.Header:
-		return []string{a.Field, strings.ReplaceAll(a.Field, "-", "_"), a.Name}
+		return []string{a.Field, strings.ReplaceAll(a.Field, "-", "_"), fieldOf("REQ", a.Field), a.Name}
 	case policy.Query:
 		return builtInFields[policy.Path]
 	case policy.Claim, policy.Metadata:
@@ -152,7 +153,12 @@ func (r *attributeReader) request(line *fastjson.Value) limits.Descriptor {
 		if a.Kind == policy.Query { // The list cuts it from the path.
 			key = policy.Path.String()
 		}
-		if value := a.read(line); value != nil {
+		value := a.read(line)
+		switch {
+		case value == nil:
+		case a.Kind == policy.Address:
+			r.entries = append(r.entries, limits.Entry{Key: key, Value: clientAddress(string(value))})
+		default:
 			r.entries = append(r.entries, limits.Entry{Key: key, Value: string(value)})
 		}
 	}

@@ -21,6 +21,9 @@ type Format struct {
 	Domain      string
 	Descriptors []Template
 
+	Text *TextFormat // nil for JSON
+	TCP  bool        // replay the lines of connections, and not those of requests
+
 	Time       string
 	Cost       string // optional
 	Duration   string // in milliseconds; read only for a call that reserves
@@ -42,6 +45,8 @@ type request struct {
 // parser reads lines, and keeps count of those that it cannot use.
 type parser struct {
 	json    fastjson.Parser
+	text    *TextFormat
+	arena   fastjson.Arena
 	fields  fields
 	lines   Lines
 	request request
@@ -51,13 +56,17 @@ type parser struct {
 	templates                        []boundTemplate
 	time, cost, duration, settleCost *field // nil if not asked for
 
+	connections connections
+	tcp         bool
+
 	hasMetadata, reserves bool // some line does
 	noCost                int64
 	notJSON, notTime      string // the first of each, cut short
+	likelyFormat          string // a default one that some line of notJSON has
 }
 
 func newParser(f Format) *parser {
-	p := &parser{domain: f.Domain}
+	p := &parser{domain: f.Domain, text: f.Text, connections: newConnections(), tcp: f.TCP}
 	p.time, p.cost, p.settleCost = p.fields.want(f.Time), p.fields.want(f.Cost), p.fields.want(f.SettleCost)
 	p.duration = &field{name: f.Duration}
 	for _, t := range f.Descriptors {
@@ -74,9 +83,7 @@ func (p *parser) parse(text []byte) *request {
 	p.lines.Read++
 	line := p.object(text)
 	if line == nil {
-		if p.lines.NotJSON++; p.notJSON == "" {
-			p.notJSON = excerpt(text)
-		}
+		p.noteUnread(text)
 		return nil
 	}
 	p.fields.read(line)
@@ -85,6 +92,10 @@ func (p *parser) parse(text []byte) *request {
 		if p.lines.NoTime++; p.notTime == "" && p.time.value != nil {
 			p.notTime = excerpt(p.time.value)
 		}
+		return nil
+	}
+	if (p.attributes != nil || len(p.templates) > 0) && p.connections.has(line) != p.tcp {
+		p.lines.OtherProtocol++
 		return nil
 	}
 	q := &p.request
@@ -107,11 +118,33 @@ func (p *parser) parse(text []byte) *request {
 }
 
 func (p *parser) object(text []byte) *fastjson.Value {
+	if p.text != nil {
+		p.arena.Reset()
+		return p.text.read(text, &p.arena)
+	}
 	if text[0] != '{' {
 		return nil
 	}
 	line, _ := p.json.ParseBytes(text) // nil after an error
 	return line
+}
+
+func (p *parser) noteUnread(text []byte) {
+	p.lines.NotJSON++
+	if p.notJSON == "" {
+		p.notJSON = excerpt(text)
+	}
+	if p.likelyFormat == "" && p.lines.NotJSON <= sampleLines {
+		p.likelyFormat = formatOf(text)
+	}
+}
+
+// formatAdvice is for a log of which no line could be read.
+func (p *parser) formatAdvice() string {
+	if p.likelyFormat != "" {
+		return "give --log-format " + p.likelyFormat
+	}
+	return "give --log-format with the format string of Envoy's access log, or json"
 }
 
 func (p *parser) callOf(line *fastjson.Value) limits.Call {
@@ -161,12 +194,18 @@ func (p *parser) verify() error {
 	switch absent := p.fields.firstAbsent(); {
 	case p.lines.Read == 0:
 		return errors.New("the log is empty")
-	case objects == 0:
-		return fmt.Errorf("no line is a JSON object, as Envoy's json_format writes them; the first is %q", p.notJSON)
+	case objects == 0 && p.text != nil:
+		return fmt.Errorf("no line has the format of --log-format; the first is %q; %s", p.notJSON, p.formatAdvice())
+	case objects == 0, p.likelyFormat != "" && p.lines.NoTime == objects: // The proxy's own messages may be JSON.
+		return fmt.Errorf("no line is a JSON object, as Envoy's json_format writes them; the first is %q; %s", p.notJSON, p.formatAdvice())
 	case absent != nil:
 		return p.fields.lack(absent)
 	case p.lines.NoTime == objects:
 		return fmt.Errorf("no line has an RFC 3339 or Unix time in the field %q; the first has %q", p.time.name, p.notTime)
+	case p.lines.NoTime+p.lines.OtherProtocol == objects && p.tcp:
+		return errors.New("no line is that of a TCP connection, so leave out --tcp")
+	case p.lines.NoTime+p.lines.OtherProtocol == objects:
+		return errors.New("every line is that of a TCP connection; to replay those, as the network filter counts them, give --tcp")
 	case p.attributes != nil && len(p.attributes.given) == 0 && len(p.attributes.found) > 0 && len(p.attributes.lacking()) == len(p.attributes.found):
 		return fmt.Errorf("no line has a field for any attribute, so say with --descriptor how to make them from %s", p.fields.list())
 	case p.attributes == nil && len(p.templates) == 0 && !p.hasMetadata:
@@ -187,7 +226,10 @@ func (p *parser) notes() []string {
 		}
 	}
 	l := p.lines
-	note(l.NotJSON > 0, "skipped %s without JSON, such as %q", counted(l.NotJSON, "line"), p.notJSON)
+	note(l.NotJSON > 0 && p.text == nil, "skipped %s without JSON, such as %q", counted(l.NotJSON, "line"), p.notJSON)
+	note(l.NotJSON > 0 && p.text != nil, "skipped %s of another format, such as %q", counted(l.NotJSON, "line"), p.notJSON)
+	note(l.OtherProtocol > 0 && !p.tcp, "skipped %s without an HTTP request, as of TCP connections", counted(l.OtherProtocol, "line"))
+	note(l.OtherProtocol > 0 && p.tcp, "skipped %s with an HTTP request", counted(l.OtherProtocol, "line"))
 	note(l.NoTime > 0, "skipped %s without a time in the field %q", counted(l.NoTime, "line"), p.time.name)
 	ofDomain := ""
 	if len(p.templates) == 0 && p.domain != "" {

@@ -1,7 +1,8 @@
 // Package replay runs Envoy's access logs through the production engine, on the logs' own clock, and reports whom the
 // rules would have refused.
 //
-// A line becomes a request (line.go), the requests of all logs are put in order of time (sort.go), a trial decides each
+// A line is unwrapped (wrapping.go), read as JSON or as text (textformat.go), and becomes a request (line.go). The
+// requests of all logs are put in order of time (sort.go), a trial decides each
 // under one set of rules (trial.go), and tallies count the verdicts. Memory goes with the live counters and with the lines
 // in the sorting window, never with the length of a log: what is known of past clients is in bounded rosters.
 //
@@ -21,7 +22,7 @@ import (
 	"envoy-rls/internal/offline/explain"
 )
 
-// Log is JSON lines, one for each request, which may be compressed with gzip.
+// Log has a line for each request. It may be compressed with gzip, and come from a container's runtime or from kubectl.
 type Log struct {
 	Name string
 	io.Reader

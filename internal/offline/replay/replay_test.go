@@ -341,7 +341,7 @@ func TestLogsThatCannotBeReplayed(t *testing.T) {
 		{"user={x-user}", `{"t": 1, "x_user": "a", "req": {"id": 1}}`, `no line has the field "x-user" (did you mean "x_user"?); the log has the fields "req.id", "t", "x_user"`},
 		{"user={u}", `{"time": 1, "u": "a"}`, `no line has the field "t"`},
 		{"user={u}", `{"t": "31/Jan/2024", "u": "a"}`, `no line has an RFC 3339 or Unix time in the field "t"; the first has "31/Jan/2024"`},
-		{"user={u}", "[pod/a] " + log[:10], `no line is a JSON object, as Envoy's json_format writes them; the first is "[pod/a] {`},
+		{"user={u}", "[pod/a] " + log[:10], `no line is a JSON object, as Envoy's json_format writes them; the first is "{`},
 		{"user={u}", "\n", "the log is empty"},
 		{"user={u}", gzipped(log)[:40], "unexpected EOF"},
 		{"user={u}", log + strings.Repeat("x", maxLine+1), "log:3: the line is longer than 16 MiB"},
@@ -370,7 +370,7 @@ func FuzzLog(f *testing.F) {
 		for _, o := range []Options{fromMetadata, fromFields} {
 			if got, err := try(t, o, log); err == nil {
 				l := got.Lines
-				assert.Equal(t, l.Read, got.Calls+l.NotJSON+l.NoTime+l.NoDescriptors+l.Late)
+				assert.Equal(t, l.Read, got.Calls+l.NotJSON+l.NoTime+l.OtherProtocol+l.NoDescriptors+l.Late)
 			}
 		}
 	})

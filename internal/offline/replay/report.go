@@ -19,8 +19,9 @@ type Report struct {
 // Lines counts the logs' lines, and by cause those that were not replayed. Blank lines are in no count.
 type Lines struct {
 	Read          int64 `json:"read"`
-	NotJSON       int64 `json:"not_json"`
+	NotJSON       int64 `json:"not_json"` // or not in the text format
 	NoTime        int64 `json:"no_time"`
+	OtherProtocol int64 `json:"other_protocol"` // TCP connections or, if those are replayed, HTTP requests
 	NoDescriptors int64 `json:"no_descriptors"` // for which Envoy makes no call
 	Late          int64 `json:"late"`           // too far out of order
 }

@@ -37,7 +37,7 @@ func inOrder(ctx context.Context, logs []Log, p *parser, window time.Duration, e
 		}
 	}
 	for _, log := range logs {
-		s, err := newSource(log)
+		s, err := newSource(log, p.text)
 		if err != nil {
 			return late, err
 		}
@@ -79,15 +79,16 @@ func (l lateness) notes(window time.Duration) []string {
 
 // source is a log that is being read. Its times are in microseconds since the epoch.
 type source struct {
-	name    string
-	scanner *bufio.Scanner
-	line    int
+	name     string
+	scanner  *bufio.Scanner
+	line     int
+	wrapping unwrapper
 
 	last    int64 // of the last request
 	reached int64 // by two requests in a row, so that one wild time does not make all that follow it late
 }
 
-func newSource(log Log) (*source, error) {
+func newSource(log Log, format *TextFormat) (*source, error) {
 	buffered := bufio.NewReaderSize(log, 64<<10)
 	var text io.Reader = buffered
 	magic, err := buffered.Peek(2)
@@ -99,25 +100,42 @@ func newSource(log Log) (*source, error) {
 	}
 	scanner := bufio.NewScanner(transform.NewReader(text, unicode.BOMOverride(transform.Nop)))
 	scanner.Buffer(nil, maxLine)
-	return &source{name: log.Name, scanner: scanner}, nil
+	wrapping := unwrapper{ownTimes: format != nil && format.ownTimes, partial: map[string][]byte{}}
+	return &source{name: log.Name, scanner: scanner, wrapping: wrapping}, nil
 }
 
 // next returns the next request, or nil at the end of the log.
 func (s *source) next(ctx context.Context, p *parser) (*request, error) {
-	for ctx.Err() == nil && s.scanner.Scan() {
-		s.line++
-		if q := p.parse(s.scanner.Bytes()); q != nil {
+	for ctx.Err() == nil {
+		text, more := s.nextLine()
+		if !more {
+			break
+		}
+		q := p.parse(text)
+		if q == nil {
+			continue
+		}
+		// kubectl prints one pod after another, so such a log is sorted whole. The kubelet keeps each pod's small.
+		if !s.wrapping.podNamed {
 			at := q.at.UnixMicro()
 			s.reached, s.last = max(s.reached, min(s.last, at)), at
-			return q, nil
 		}
+		return q, nil
 	}
 	switch err := s.scanner.Err(); {
 	case errors.Is(err, bufio.ErrTooLong):
-		return nil, fmt.Errorf("%s:%d: the line is longer than %d MiB; a log has one JSON object on each line", s.name, s.line+1, maxLine>>20)
+		return nil, fmt.Errorf("%s:%d: the line is longer than %d MiB; a log has one request on each line", s.name, s.line+1, maxLine>>20)
 	case err != nil:
 		return nil, fmt.Errorf("%s: after line %d: %w", s.name, s.line, err)
 	default:
 		return nil, ctx.Err()
 	}
+}
+
+func (s *source) nextLine() (text []byte, more bool) {
+	if !s.scanner.Scan() {
+		return s.wrapping.unfinished()
+	}
+	s.line++
+	return s.wrapping.unwrap(s.scanner.Bytes()), true
 }

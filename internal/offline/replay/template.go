@@ -2,7 +2,6 @@ package replay
 
 import (
 	"fmt"
-	"net/netip"
 	"regexp"
 	"strings"
 
@@ -21,6 +20,9 @@ func ParseTemplate(text string) (Template, error) {
 		return Template{}, err
 	}
 	for _, e := range entries {
+		if _, _, err := cutMask(e.Value); err != nil && e.Key == maskedKey {
+			return Template{}, fmt.Errorf("descriptor %q: %w", text, err)
+		}
 		if strings.ContainsAny(e.Key+placeholder.ReplaceAllString(e.Value, ""), "{}") {
 			return Template{}, fmt.Errorf("descriptor %q: braces go around the name of a field, in a value, as in user={x_user}", text)
 		}
@@ -42,11 +44,19 @@ type boundEntry struct {
 	key    string
 	texts  []string
 	fields []*field
+
+	address bool  // the value is the client's
+	mask    *mask // if Envoy sends a range around that
 }
 
 func (t Template) bind(fs *fields) (bound boundTemplate) {
 	for _, e := range t.entries {
-		b := boundEntry{key: e.Key, texts: placeholder.Split(e.Value, -1)}
+		b := boundEntry{key: e.Key, address: e.Key == addressKey || e.Key == maskedKey}
+		if e.Key == maskedKey {
+			b.mask = new(mask)
+			e.Value, *b.mask, _ = cutMask(e.Value) // ParseTemplate has checked it.
+		}
+		b.texts = placeholder.Split(e.Value, -1)
 		for _, match := range placeholder.FindAllStringSubmatch(e.Value, -1) {
 			b.fields = append(b.fields, fs.want(match[1]))
 		}
@@ -74,21 +84,13 @@ func (t boundTemplate) fill() bool {
 			}
 			value += string(f.value) + e.texts[n+1]
 		}
-		if e.key == "remote_address" {
-			value = withoutPort(value)
+		if e.address {
+			value = clientAddress(value)
+		}
+		if e.mask != nil {
+			value = e.mask.apply(value)
 		}
 		t.filled[i].Value = value
 	}
 	return true
-}
-
-// withoutPort gives what Envoy's remote_address action sends. Istio and Envoy Gateway log the address with its port, which
-// would make a client of each connection.
-func withoutPort(address string) string {
-	if strings.Count(address, ":") == 1 || strings.HasPrefix(address, "[") {
-		if _, err := netip.ParseAddrPort(address); err == nil {
-			return strings.Trim(address[:strings.LastIndexByte(address, ':')], "[]")
-		}
-	}
-	return address
 }
