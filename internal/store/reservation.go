@@ -22,12 +22,11 @@ type Reservation struct {
 	Estimate float64 // their sum
 	Smallest float64 // the least of them
 
-	// Window is where the first that cost anything went. A bucket can take back only what it has not refilled, and for it
-	// there are two instants before which it surely has not. Window is when it would have if it had nothing else to refill.
+	// Window is where the first that cost anything went. For a bucket that is when it will have refilled the estimate and all
+	// that was missing before, plus the [Leases.Returned] of the time: it comes sooner by what others give back meanwhile.
 	Window float64
-	// Queued is the other, plus the [Leases.Returned] of the time: when it would have with all that was missing before. That
-	// comes sooner by as much as others give back meanwhile. It is neither stored nor used once there is Doubt.
-	Queued float64
+	// Since is when a bucket was charged that reserve, or else 0. It is neither stored nor used once there is Doubt.
+	Since float64
 
 	Refused float64 // settles that are due from reserves refused while others were held
 	// Early is those due from reserves refused while none was. Such a settle may never come, and a client may well try again
@@ -69,8 +68,7 @@ func (x *Leases) reserve(op *Op, window, now float64) bool {
 	if r.Window == 0 && window != 0 {
 		r.Window = window
 		if op.Algorithm.Traits().Refills {
-			r.Window = min(window, now+math.Ceil(float64(op.Cost*op.Period)/op.Amount))
-			r.Queued = window + x.Returned
+			r.Window, r.Since = window+x.Returned, now
 		}
 	}
 	r.End = max(r.End, x.leaseEnd(op.Lease, now))
@@ -130,10 +128,11 @@ func (x *Leases) settle(op *Op, now float64) settlement {
 		x.release(r, min(float64((r.Held-1)*r.Smallest), r.Estimate), now) // It may be the largest that stands.
 		return settlement{ended: true}
 	default:
-		estimate, window := r.Estimate, x.windowOf(r)
+		estimate := r.Estimate
 		if r.Held > 1 {
 			estimate = min(r.Smallest, estimate)
 		}
+		window := x.windowOf(r, &op.Terms)
 		x.release(r, r.Estimate-estimate, now)
 		return settlement{ended: true, more: op.Cost - estimate, window: window}
 	}
@@ -158,12 +157,17 @@ func (r *Reservation) settleNothing(op *Op, now float64) settlement {
 	return settlement{unmatched: true, more: op.Unreserved}
 }
 
-// windowOf returns the window that a reservation's estimate can go back to.
-func (x *Leases) windowOf(r *Reservation) float64 {
-	if r.Doubt {
+// windowOf returns the window that a reservation's estimate can go back to. A bucket takes back only what it surely has not
+// refilled, going by the reserve's place in the refill's queue, or else as if it had nothing else to refill.
+func (x *Leases) windowOf(r *Reservation, t *algo.Terms) float64 {
+	if r.Window == 0 || !t.Algorithm.Traits().Refills {
 		return r.Window
 	}
-	return max(r.Window, r.Queued-x.Returned)
+	alone := 1.0 // long past; 0 would mean the latest spending
+	if r.Since != 0 && !r.Doubt {
+		alone = r.Since + math.Ceil(float64(r.Smallest*t.Period)/t.Amount)
+	}
+	return max(r.Window-x.Returned, alone)
 }
 
 // release ends one of the reserves that are held, and leaves the others with this estimate.

@@ -29,6 +29,9 @@ type item struct {
 	half, id string // the key and value of a last entry that reserves or settles
 }
 
+// byReceipt is the half of an item that reserves with no ID.
+const byReceipt = "receipt"
+
 // callOf returns a call that costs 1, with no cost of its own.
 func callOf(descriptors ...descriptor) call {
 	var c call
@@ -78,7 +81,8 @@ type answer struct {
 	passed     bool
 	limit      string        // that a refusal names
 	retryAfter time.Duration // 0 if left out
-	statuses   []status      // one for each item
+	receipt    string
+	statuses   []status // one for each item
 }
 
 type status struct {

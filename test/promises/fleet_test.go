@@ -1,6 +1,7 @@
 package promises
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -9,7 +10,6 @@ import (
 	"envoy-rls/internal/config/configtest"
 	"envoy-rls/internal/engine"
 	"envoy-rls/internal/limits"
-	"envoy-rls/internal/membackend"
 	"envoy-rls/test/stores"
 )
 
@@ -27,21 +27,23 @@ type fleet struct {
 	domain   string
 	replicas []*engine.Engine
 	turn     int
+	network  *network
+	rules    *limits.RuleSet
 }
 
 func (s *store) newFleet(t *testing.T, replicas int) *fleet {
-	f, counters := &fleet{t: t, domain: "d"}, s.new()
+	f := &fleet{t: t, domain: "d", network: &network{counters: s.new()}, rules: limits.NewRuleSet()}
 	for range replicas {
-		f.replicas = append(f.replicas, engine.New(engine.Options{Store: counters, Fallback: membackend.New(1000, nil), RepeatRefusals: true}))
+		f.replicas = append(f.replicas, f.newReplica())
 	}
 	return f
 }
 
 // setRules takes a rule file that lacks only its domain.
 func (f *fleet) setRules(text string) {
-	rules := configtest.Rules(f.t, "rules.yaml", "domain: "+f.domain+"\n"+text)
+	f.rules = configtest.Rules(f.t, "rules.yaml", "domain: "+f.domain+"\n"+text)
 	for _, r := range f.replicas {
-		r.SetRules(rules)
+		r.SetRules(f.rules)
 	}
 }
 
@@ -65,16 +67,18 @@ func (f *fleet) call(now time.Time, c call) answer {
 	request := &limits.Call{Domain: f.domain, Cost: c.cost}
 	for _, i := range c.items {
 		d := limits.Descriptor{Entries: entries(i.who), Cost: i.cost, OwnCost: i.own, Refund: c.refund}
-		if i.half != "" {
+		if i.half == byReceipt {
+			d.Phase = limits.Reserve
+		} else if i.half != "" {
 			d.Entries = append(d.Entries, limits.Entry{Key: i.half, Value: i.id})
 		}
 		request.Descriptors = append(request.Descriptors, d)
 	}
 	f.turn++
 	v := f.replicas[f.turn%len(f.replicas)].Decide(request, now)
-	require.NotEqual(f.t, engine.BackendFailure, v.Reason)
+	require.True(f.t, v.Reason != engine.BackendFailure || f.network.faulty)
 
-	a := answer{passed: v.Code == engine.Allowed, retryAfter: v.RetryAfter}
+	a := answer{passed: v.Code == engine.Allowed, retryAfter: v.RetryAfter, receipt: v.Receipt().String()}
 	if !a.passed {
 		a.limit = v.Cause.Limit.Label()
 	}
@@ -86,6 +90,14 @@ func (f *fleet) call(now time.Time, c call) answer {
 		a.statuses = append(a.statuses, shown)
 	}
 	return a
+}
+
+// settle hands a receipt to the next replica.
+func (f *fleet) settle(now time.Time, text string, cost uint64) {
+	receipt, err := engine.ParseReceipt(text)
+	require.NoError(f.t, err)
+	f.turn++
+	f.replicas[f.turn%len(f.replicas)].Settle(f.domain, receipt, slices.Repeat([]uint64{cost}, len(receipt)), now)
 }
 
 // inspect returns the balance of each of a descriptor's limits, by name.

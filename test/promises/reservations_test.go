@@ -18,6 +18,7 @@ const (
 // request is one that reserves, and what its client really did.
 type request struct {
 	id, fate       string
+	receipt        string
 	at, settledAt  time.Time // the second is zero until then
 	estimate, used uint64
 	passed         bool
@@ -33,6 +34,8 @@ type traffic struct {
 	*service
 	who      descriptor
 	unique   bool // no ID is repeated
+	frugal   bool // no request uses more than its estimate
+	receipts bool // they take the place of IDs
 	lease    time.Duration
 	requests []*request
 	due      []*request // to be settled
@@ -40,6 +43,7 @@ type traffic struct {
 
 func (t *trial) newTraffic(ls ...limit) *traffic {
 	tr := &traffic{who: descriptor{"p", "ann"}, unique: t.oneIn(2), lease: pick(t.dice, 20*time.Second, 2*time.Minute)}
+	tr.receipts = tr.unique && t.oneIn(3)
 	for i := range ls {
 		ls[i].lease, ls[i].cooldown, ls[i].cost, ls[i].countBy = tr.lease, 0, 0, byBoth
 	}
@@ -87,9 +91,17 @@ func (tr *traffic) reserve(largest uint64) *request {
 	if tr.unique {
 		r.id, r.fate = fmt.Sprint(len(tr.requests)), pick(t.dice, r.fate, r.fate, r.fate, repeated, late)
 	}
-	r.passed = tr.send(call{items: []item{{who: tr.who, cost: r.estimate, own: true, half: "rls.reserve", id: r.id}}}).passed
+	half := "rls.reserve"
+	if tr.receipts { // Each is settled with a cost. Doing so twice must change nothing.
+		half, r.fate = byReceipt, pick(t.dice, prompt, prompt, lost)
+	}
+	a := tr.send(call{items: []item{{who: tr.who, cost: r.estimate, own: true, half: half, id: r.id}}})
+	r.passed, r.receipt = a.passed, a.receipt
 	if r.passed {
 		r.used = t.between(0, r.estimate+1)
+	}
+	if r.passed && tr.frugal {
+		r.used = pick(t.dice, 0, t.between(0, r.estimate))
 	}
 	t.reach("a refusal under an ID in use", !r.passed && slices.ContainsFunc(tr.due, func(other *request) bool { return other.id == r.id }))
 	return r
@@ -97,7 +109,15 @@ func (tr *traffic) reserve(largest uint64) *request {
 
 func (tr *traffic) settle(r *request) {
 	settle := call{items: []item{{who: tr.who, cost: r.used, own: r.fate != costless, half: "rls.settle", id: r.id}}}
-	require.True(tr.t, tr.send(settle).passed, "a settle is never refused")
+	if tr.receipts {
+		for range tr.t.between(1, 2) {
+			tr.tell(fmt.Sprintf("the receipt of %s costs %d", r.id, r.used))
+			tr.fleet.settle(tr.t.now, r.receipt, r.used)
+		}
+		tr.t.reach(byReceipt, r.passed)
+	} else {
+		require.True(tr.t, tr.send(settle).passed, "a settle is never refused")
+	}
 	if r.fate == repeated {
 		tr.send(settle)
 	}
@@ -138,7 +158,7 @@ func (tr *traffic) entry(l limit, at time.Time, cost uint64) entry {
 	return entry{at: at, limit: l, amount: float64(l.amount), cost: float64(cost)}
 }
 
-var settleCases = []string{prompt, costless, repeated, late, "a refusal under an ID in use", "refused"}
+var settleCases = []string{prompt, costless, repeated, late, byReceipt, "a refusal under an ID in use", "refused"}
 
 // With two limits, a Cluster decides each reserve in steps, and withdraws what the other limit refuses.
 func TestReservationsNeitherCreateNorLoseBudget(t *testing.T) {
@@ -175,5 +195,87 @@ func TestNoMoreAreInFlightThanThereArePlaces(t *testing.T) {
 			require.False(t, !r.passed && inFlight < places.amount && tr.unique && len(ls) == 1, "only %d were in flight", inFlight)
 			t.reach("refused", !r.passed)
 		})
+	})
+}
+
+// A bucket is kept near empty by large estimates, of which little is used, so most settles have something to give back.
+func TestOverlappingReservationsStayWithinBurstAndRefill(t *testing.T) {
+	forSeeds(t, 150, []string{"refused"}, func(t *trial) {
+		l := limit{name: "a", algorithm: tokenBucket, amount: 60, burst: 100, period: time.Minute}
+		tr := t.newTraffic(l)
+		tr.frugal = true
+		tr.run(50, func(r *request) { t.reach("refused", !r.passed) })
+		for _, r := range slices.Clone(tr.due) {
+			if r.fate != late {
+				tr.settle(r)
+			}
+		}
+		for range 120 {
+			r := tr.reserve(1)
+			tr.requests = append(tr.requests, r)
+		}
+		for i, first := range tr.requests {
+			var final uint64
+			for _, r := range tr.requests[i:] {
+				if r.passed && r.corrected() {
+					final += r.used
+				} else if r.passed {
+					final += r.estimate
+				}
+				require.LessOrEqual(t, float64(final), 100+r.at.Sub(first.at).Seconds())
+			}
+		}
+	})
+}
+
+// The operator's change comes between the two halves, and is taken back afterwards.
+func TestASettleReachesItsReserveWhateverCameBetween(t *testing.T) {
+	forSeeds(t, 60, []string{"unlimited", "blocked", "amount"}, func(t *trial) {
+		rate := t.limitOf("a", pick(t.dice, tokenBucket, slidingCounter, slidingLog, fixedWindow))
+		rate.amount, rate.countBy = 12, pick(t.dice, byBoth, byPlan)
+		s := t.serve("fleet", rules{{plan: "p", limits: []limit{rate, {name: "b", algorithm: concurrency, amount: 3}}}})
+		who, kind := descriptor{"p", "ann"}, pick(t.dice, "unlimited", "blocked", "amount")
+		half := pick(t.dice, byReceipt, "rls.reserve")
+		a := s.send(call{items: []item{{who: who, cost: 9, own: true, half: half, id: "x"}}})
+
+		o := override{who: who, unlimited: kind == "unlimited", until: forever}
+		if kind == "amount" {
+			o.amount = 2
+		}
+		s.override(o)
+		if half == byReceipt {
+			s.fleet.settle(t.now, a.receipt, 2)
+		} else {
+			s.send(call{items: []item{{who: who, cost: 2, own: true, half: "rls.settle", id: "x"}}})
+		}
+		s.setOverrides(nil)
+		require.Equal(t, map[string]balance{"a": {10, 12}, "b": {3, 3}}, s.inspect(who))
+		t.reach(kind, true)
+	})
+}
+
+// Every login is correct, and so is settled at no cost.
+func TestRequestsThatEndAtNoCostNeverStartACooldown(t *testing.T) {
+	forSeeds(t, 60, []string{"refused"}, func(t *trial) {
+		l := t.limitOf("a", pick(t.dice, tokenBucket, slidingCounter, slidingLog, fixedWindow))
+		l.amount, l.cooldown, l.period = t.between(1, 5), time.Hour, 24*time.Hour
+		s, who := t.serve("fleet", rules{{plan: "p", limits: []limit{l}}}), descriptor{"p", "ann"}
+		var running []string
+		for n := range 40 {
+			t.wait(t.upTo(pick(t.dice, 0, time.Second)))
+			if len(running) > 0 && t.oneIn(3) {
+				s.fleet.settle(t.now, running[0], 0)
+				running = running[1:]
+				continue
+			}
+			reserve := item{who: who, cost: 1, own: true, half: byReceipt}
+			a := s.send(call{items: []item{reserve, {who: who, own: true}}[:1+n%2]})
+			if a.passed {
+				running = append(running, a.receipt)
+			} else {
+				require.Equal(t, time.Second, a.retryAfter)
+			}
+			t.reach("refused", !a.passed)
+		}
 	})
 }

@@ -71,6 +71,7 @@ func optional[T comparable](key string, value T) string {
 type rule struct {
 	plan                  string
 	shareThreshold, quota bool
+	failureMode           string
 	limits                []limit
 }
 
@@ -135,6 +136,9 @@ func (rs rules) String() string {
 		}
 		if r.quota {
 			text.WriteString("    quota_mode: true\n")
+		}
+		if r.failureMode != "" {
+			fmt.Fprintf(&text, "    failure_mode: %s\n", r.failureMode)
 		}
 		text.WriteString("    rate_limits:\n")
 		for _, l := range r.limits {

@@ -17,7 +17,7 @@ type mesh struct {
 	*testenv.Stack
 	t        *testing.T
 	upstream string
-	config   string // of each Envoy
+	config   string    // of each Envoy
 	began    time.Time // the first flow
 }
 

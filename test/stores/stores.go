@@ -33,11 +33,26 @@ func Each(t *testing.T, test func(*testing.T, New)) {
 
 // EachRedis runs a test on the Redis backend, with one primary and with a Cluster.
 func EachRedis(t *testing.T, test func(*testing.T, New)) {
-	t.Run("one primary", func(t *testing.T) { test(t, connect(t, redistest.Start(t).URL)) })
-	t.Run("Cluster", func(t *testing.T) { test(t, connect(t, redistest.StartCluster(t, 3).URL)) })
+	t.Run("one primary", func(t *testing.T) {
+		server := redistest.Start(t)
+		test(t, connect(t, server.URL, server))
+	})
+	t.Run("Cluster", func(t *testing.T) {
+		cluster := redistest.StartCluster(t, 3)
+		test(t, connect(t, cluster.URL, cluster.Primaries...))
+	})
 }
 
-func connect(t *testing.T, url string) New {
+// SetFull has a store that is on Redis run out of memory, or have enough again. It holds for all stores of the same [New].
+func SetFull(s store.Store, full bool) {
+	if n, onRedis := s.(namespace); onRedis {
+		for _, server := range n.servers {
+			server.Do("config", "set", "maxmemory", map[bool]int{true: 1}[full])
+		}
+	}
+}
+
+func connect(t *testing.T, url string, servers ...*redistest.Server) New {
 	target, err := redisconn.ParseURL(url)
 	require.NoError(t, err)
 	backend, err := redisbackend.New(redisbackend.Options{Options: redisconn.Options{Target: target, Timeout: time.Minute}, VirtualTime: true})
@@ -54,13 +69,14 @@ func connect(t *testing.T, url string) New {
 	made := 0
 	return func() store.Store {
 		made++
-		return namespace{backend, strconv.Itoa(made)}
+		return namespace{backend, servers, strconv.Itoa(made)}
 	}
 }
 
 // namespace keeps its counters apart from those of the backend's other users.
 type namespace struct {
 	backend *redisbackend.Backend
+	servers []*redistest.Server
 	name    string
 }
 

@@ -129,7 +129,7 @@ func (m *model) compare(k *key, got stored) {
 		changed := r.Changed
 		r.Changed = false
 		if r.Doubt {
-			r.Queued = 0
+			r.Since = 0
 		}
 		holding := func(r *store.Reservation) store.Counter {
 			return store.Counter{Leases: &store.Leases{Reservations: map[limits.RequestID]*store.Reservation{0: r}}}

@@ -79,7 +79,7 @@ func decodeReservation(value doubles) *store.Reservation {
 		End: value.next(), Generation: value.next(), Held: value.next(), Estimate: value.next(), Smallest: value.next(),
 		Window: value.next(), Refused: value.next(), Early: value.next(),
 	}
-	r.Doubt, r.Queued = value.peek() == 1, max(0-value.peek(), 0)
+	r.Doubt, r.Since = value.peek() == 1, max(0-value.peek(), 0)
 	return r
 }
 

@@ -79,7 +79,7 @@ local function make_leases()
     x.open, x.at, x.changed = x.open + more, now, true
   end
 
-  -- r.note is 1 for doubt, and otherwise minus the instant that it is queued for.
+  -- r.note is 1 for doubt, and otherwise minus its Since.
   local function forget(r) r.ends, r.generation, r.held, r.estimate, r.smallest, r.window, r.refused, r.early, r.note = 0, 0, 0, 0, 0, 0, 0, 0, 0 end
 
   local function reservation(x, key)
@@ -110,8 +110,8 @@ local function make_leases()
     if r.window == 0 and window ~= 0 then
       r.window = window
       if op.algorithm.refills then
-        r.window = min(window, now + ceil(cost * op.period / op.amount))
-        if r.note ~= 1 then r.note = -(window + x.returned) end
+        r.window = window + x.returned
+        if r.note ~= 1 then r.note = -now end
       end
     end
     local ends = now + op.lease
@@ -144,6 +144,11 @@ local function make_leases()
     return true
   end
 
+  local function window_of(x, r, op)
+    if r.window == 0 or not op.algorithm.refills then return r.window end
+    return max(r.window - x.returned, r.note < 0 and ceil(r.smallest * op.period / op.amount) - r.note or 1)
+  end
+
   -- Returns what to charge or, if negative, to give back, and then the window.
   function leases.settle(x, op)
     local r, stands = reservation(x, op.request), op.kind == RELEASE
@@ -161,7 +166,7 @@ local function make_leases()
       return 0
     else
       local estimate = r.held > 1 and min(r.smallest, r.estimate) or r.estimate
-      local window = max(r.window, -r.note - x.returned)
+      local window = window_of(x, r, op)
       release(x, r, r.estimate - estimate)
       return op.cost - estimate, window
     end
