@@ -76,7 +76,7 @@ func (s *server) reset(r *http.Request, t Target) (Inspection, error) {
 	}
 	s.AfterReset(v)
 	cleared := make([]Counter, len(v.Outcomes))
-	logged := desc.Of(call.Domain, &call.Descriptors[0], s.HideValues)
+	logged := s.viewer().Of(call.Domain, &call.Descriptors[0])
 	change := history.Change{Action: history.Reset, Domain: logged.Domain, Descriptor: logged.Descriptor}
 	for i, c := range v.Outcomes {
 		cleared[i] = s.describeCounter(call, &c)
@@ -118,7 +118,7 @@ func afterReset(cleared, present []Counter) []Counter {
 func (s *server) describe(call *limits.Call, v *engine.Verdict) Inspection {
 	match := v.Statuses[0].Match
 	answer := Inspection{
-		Text:    desc.Of(call.Domain, &call.Descriptors[0], false), // The values are the asker's own.
+		Text:    s.viewer().Showing().Of(call.Domain, &call.Descriptors[0]), // The values are the asker's own.
 		Outcome: match.String(), Counters: []Counter{}, Overrides: []overrides.Override{},
 	}
 	answer.Client = call.Descriptors[0].Form == limits.Client && match != engine.Unmatched
@@ -148,7 +148,7 @@ func (s *server) describeCounter(call *limits.Call, c *engine.Outcome) Counter {
 		Reservations: int64(c.Open), Expired: int64(c.Expired), Offences: int64(c.Offences),
 	}
 	if c.Limit.Shared() {
-		counter.SharedBy = desc.Pattern(c.Limit, &call.Descriptors[0], false)
+		counter.SharedBy = s.viewer().Showing().Pattern(c.Limit, call.Domain, &call.Descriptors[0])
 	}
 	if c.Wait != store.Never {
 		counter.RetryIn = seconds(c.Wait)

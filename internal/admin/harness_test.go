@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"envoy-rls/internal/config/configtest"
+	"envoy-rls/internal/desc"
 	"envoy-rls/internal/engine"
 	"envoy-rls/internal/fleet/board"
 	"envoy-rls/internal/fleet/board/boardtest"
@@ -57,7 +58,7 @@ func newPort(t *testing.T, rules string, options Options) *port {
 	p.Overrides = overrides.NewStore(p.link, tables.NewOwn(nil, "ended", p.Log, nil), p.Engine, p.Log)
 	p.Gaps = gaps.New(tables.NewOwn(nil, "gaps", p.Log, nil), nil, p.Log)
 	p.Fleet = reports.New(reports.Options{
-		Board: board.NewMemory(), LongBoard: board.NewMemory(), Top: top.New(p.HideValues), Rules: p.Engine.Rules,
+		Board: board.NewMemory(), LongBoard: board.NewMemory(), Top: top.New(desc.Viewer{Hide: p.HideValues}), Rules: p.Engine.Rules,
 		Replica: func() reports.Replica { return reports.Replica{Name: "a"} },
 	})
 	p.History = history.New(history.Options{Store: new(history.Memory), Replica: "a", HideValues: p.HideValues, Log: p.Log})

@@ -36,6 +36,9 @@ func (s *server) history(r *http.Request) (answer History, _ error) {
 		answer.Warning = "Cannot use Redis, so these are only the changes that wait on this replica: " + err.Error()
 	}
 	answer.Entries = answer.Entries[:min(len(answer.Entries), int(n))]
+	for i := range answer.Entries {
+		s.maskAgain(&answer.Entries[i].Change)
+	}
 	return answer, nil
 }
 

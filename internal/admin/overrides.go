@@ -61,7 +61,7 @@ func (s *server) setOverride(r *http.Request, q OverrideRequest) (o overrides.Ov
 	if o.Limit, err = q.chooseLimit(s.Engine.Rules(), s.tablesNow(), call); err != nil {
 		return o, err
 	}
-	o.Text, o.Digest, o.Amount = desc.Of(call.Domain, &call.Descriptors[0], s.HideValues), digestOf(call), q.Amount
+	o.Text, o.Digest, o.Amount = s.viewer().Of(call.Domain, &call.Descriptors[0]), digestOf(call), q.Amount
 	if o.Rate, err = rateOf(engine.Preview(s.Engine.Rules(), s.tablesNow(), call).Outcomes, &o); err != nil {
 		return o, err
 	}

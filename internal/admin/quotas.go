@@ -60,7 +60,7 @@ func (s *server) quotas(*http.Request) (Quotas, error) {
 func (s *server) describeShare(p *rlqs.Pool) Share {
 	bucket := &limits.Descriptor{Entries: p.Entries}
 	share := Share{
-		ID: top.CounterID(p.Counter), Text: desc.Of(p.Domain, bucket, s.HideValues),
+		ID: top.CounterID(p.Counter), Text: s.viewer().Of(p.Domain, bucket),
 		Limit: p.Limit.Label(), Rate: p.Limit.Rate.String(), Uncapped: p.Limit.Uncapped,
 		Buckets: p.All.Buckets, Demand: p.All.Demand, Admitted: p.All.Admitted, Callers: p.Callers, Greatest: p.Level,
 		Shadow: p.Shadow, Failure: p.Failure,
@@ -69,7 +69,7 @@ func (s *server) describeShare(p *rlqs.Pool) Share {
 		share.Left = new(max(p.Left, 0))
 	}
 	if p.Limit.Shared() {
-		if pattern := desc.Pattern(p.Limit, bucket, s.HideValues); pattern != "" {
+		if pattern := s.viewer().Pattern(p.Limit, p.Domain, bucket); pattern != "" {
 			share.Shared, share.Example, share.Descriptor = true, share.Descriptor, pattern
 		}
 	}

@@ -216,6 +216,8 @@ func (s *server) removeRow(r *http.Request) (answer RowChange, err error) {
 	if value == "" {
 		return answer, fail(http.StatusBadRequest, "give the value of the row to remove")
 	}
+	rows, _ := s.Tables.Get(r.Context(), answer.Table) // If that fails, so does the removal.
+	value = rowNamed(rows, value)
 	before, err := s.Tables.Remove(r.Context(), answer.Table, value)
 	if err != nil {
 		return answer, tableError(err)
@@ -228,6 +230,7 @@ func (s *server) removeRow(r *http.Request) (answer RowChange, err error) {
 }
 
 func (s *server) recordTable(r *http.Request, message string, change history.Change) {
+	change.Value = s.shownRow(change.Table, change.Value)
 	fields := []zap.Field{zap.String("table", change.Table), zap.Strings("details", change.Details), zap.String("by", r.RemoteAddr)}
 	if change.Value != "" && !s.HideValues {
 		fields = append(fields, zap.String("value", desc.Printable(change.Value)))

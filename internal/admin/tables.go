@@ -127,8 +127,9 @@ func (s *server) showTable(w http.ResponseWriter, r *http.Request) {
 		answer.Warning = staleTables + err.Error()
 	}
 	if query := r.URL.Query(); query.Has("value") {
-		inForce, _ := rows.Find(query.Get("value"), now)
-		expired, _ := rows.Get(table.Canonical(query.Get("value")))
+		value := rowNamed(rows, query.Get("value"))
+		inForce, _ := rows.Find(value, now)
+		expired, _ := rows.Get(table.Canonical(value))
 		if row := rowOf(cmp.Or(inForce, expired), now); row != nil {
 			answer.Rows = append(answer.Rows, *row)
 		}

@@ -48,12 +48,13 @@ func (s *server) counted(t Target) (*limits.Call, error) {
 	if domain.Phased(*d).Phase != 0 { // The engine would drop that one too, and answer for another descriptor.
 		return nil, fail(http.StatusBadRequest, "the descriptor reserves or settles twice; only its last entry can")
 	}
+	d.Entries = domain.Unmasked(d.Entries, s.tablesNow())
 	*d = domain.AsClient(*d, s.tablesNow())
-	return call, nil
+	return call, s.locate(domain, d)
 }
 
 func digestOf(call *limits.Call) limits.DescriptorID {
-	return limits.IdentifyDescriptor(call.Domain, call.Descriptors[0].Entries)
+	return call.Descriptors[0].ID(call.Domain)
 }
 
 func (s *server) explain(r *http.Request, t Target) (explain.Explanation, error) {
@@ -65,7 +66,10 @@ func (s *server) explain(r *http.Request, t Target) (explain.Explanation, error)
 	if d := rules.Domain(call.Domain); d != nil && s.guard.grant(r) < reader && d.Consults(entries) {
 		return explain.Explanation{}, fail(http.StatusForbidden, "the answer would show what a table holds, so it needs localhost or an admin token")
 	}
-	return explain.Call(rules, s.tablesNow(), call.Domain, entries), nil
+	if s.guard.grant(r) < reader {
+		return explain.Call(rules, s.tablesNow(), call.Domain, entries), nil
+	}
+	return explain.Pasted(rules, s.tablesNow(), call.Domain, entries), nil
 }
 
 func (s *server) tablesNow() table.View { return s.Engine.Tables().At(time.Now()) }
@@ -75,7 +79,7 @@ func hintsFor(rules *limits.RuleSet, tables table.View, call *limits.Call) []str
 	if list := policy.Of(rules.Domain(call.Domain)); list != nil && call.Descriptors[0].Form == limits.Client {
 		return []string{desc.Printable(explain.Clients(list).Text)}
 	}
-	e := explain.Call(rules, tables, call.Domain, call.Descriptors[0].Entries)
+	e := explain.Call(rules, tables, call.Domain, withoutStandIns(call.Descriptors[0].Entries))
 	var hints []string
 	for _, hint := range append(e.Hints, e.Descriptors[0].Hints...) {
 		hints = append(hints, desc.Printable(hint.Text))

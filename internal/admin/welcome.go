@@ -19,7 +19,7 @@ func example(rules *limits.RuleSet) string {
 	tries := 100
 	for _, domain := range rules.Domains {
 		if d := policy.Of(domain).Example(); d != nil {
-			return desc.Of(domain.Name, d, false).Args
+			return desc.Whole(domain.Name, d).Args
 		}
 		for rule := range limits.Walk(domain.Rules) {
 			if tries--; tries < 0 {
@@ -36,7 +36,7 @@ func example(rules *limits.RuleSet) string {
 				d.Entries = append(d.Entries, entry)
 			}
 			if match := domain.Match(d.Entries, table.View{}); match != nil && len(match.Limits) > 0 && !match.Limits[0].Unlimited {
-				return desc.Of(domain.Name, &d, false).Args
+				return desc.Whole(domain.Name, &d).Args
 			}
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -148,9 +149,10 @@ func (c *overrideCommand) removeAllOf(ctx context.Context, args []string) error 
 }
 
 func (c *overrideCommand) idsOf(all admin.Overrides, domain string, entries []limits.Entry) (ids []string) {
-	digest := limits.IdentifyDescriptor(domain, entries)
+	digests := limits.PossibleIDs(domain, entries)
 	for _, o := range all.Overrides {
-		if o.ID == overrides.ID(digest, o.Limit) && (c.limit == "" || c.limit == o.Limit) {
+		names := func(digest limits.DescriptorID) bool { return o.ID == overrides.ID(digest, o.Limit) }
+		if slices.ContainsFunc(digests, names) && (c.limit == "" || c.limit == o.Limit) {
 			ids = append(ids, o.ID)
 		}
 	}

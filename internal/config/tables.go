@@ -50,7 +50,7 @@ func (b *builder) readTables(rules *limits.RuleSet) (tables table.Set) {
 			continue
 		}
 		problems := sheet.Check(rules, name)
-		if b.options.HideValues {
+		if b.options.HideValues || rules.SecretTable(name) {
 			problems = problems.Redacted()
 		}
 		for _, p := range problems {

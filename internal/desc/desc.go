@@ -1,9 +1,8 @@
 // Package desc turns a client's descriptor into text that is safe to keep and to show: bounded in length, printable,
-// and without the client's values if the operator wants none kept. It knows nothing of where the text goes.
+// with secrets masked, and without any value if the operator wants none kept. It knows nothing of where the text goes.
 package desc
 
 import (
-	"slices"
 	"strconv"
 	"strings"
 
@@ -31,32 +30,16 @@ type Text struct {
 	Args string `json:"args,omitempty"`
 }
 
-// Of describes d. With hide it leaves the values out.
-func Of(domain string, d *limits.Descriptor, hide bool) Text {
-	t := Text{Hidden: hide}
+func describe(domain string, d *limits.Descriptor, entries []limits.Entry) (t Text) {
 	t.Domain = t.bound(Printable(head(domain, MaxLength+1)))
-	t.Descriptor = t.bound(limits.FormatEntries(firstEntries(d.Entries, hide)))
+	t.Descriptor = t.bound(limits.FormatEntries(firstEntries(entries)))
 	if d.Limit.Unit != 0 {
 		t.OwnLimit = d.Limit.String()
 	}
-	if !t.Cut && !t.Hidden && t.Domain == domain {
+	if !t.Cut && t.Domain == domain {
 		t.Args = t.args()
 	}
 	return t
-}
-
-// Pattern is [limits.Limit.Pattern], made safe in the same way. It is empty if it would say no more than [Of] does.
-func Pattern(l *limits.Limit, d *limits.Descriptor, hide bool) string {
-	entries := slices.Clone(d.Entries)
-	for i := range entries {
-		if entries[i].Value = head(entries[i].Value, MaxLength+1); hide {
-			entries[i].Value = Hidden
-		}
-	}
-	if pattern := l.Pattern(entries); pattern != limits.FormatEntries(entries) {
-		return new(Text).bound(Printable(pattern))
-	}
-	return ""
 }
 
 func (t *Text) args() string {
@@ -93,13 +76,10 @@ func (t *Text) bound(text string) string {
 
 // firstEntries returns just enough of entries to overflow MaxLength, so that a huge descriptor is no more work than a
 // long one.
-func firstEntries(entries []limits.Entry, hide bool) []limits.Entry {
+func firstEntries(entries []limits.Entry) []limits.Entry {
 	var first []limits.Entry
 	room := MaxLength + 1
 	for _, e := range entries {
-		if hide {
-			e.Value = Hidden
-		}
 		first = append(first, limits.Entry{Key: head(e.Key, room), Value: head(e.Value, room)})
 		if room -= len(e.Key) + len("=") + len(e.Value); room <= 0 {
 			break

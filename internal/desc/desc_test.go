@@ -20,7 +20,7 @@ func TestArgsComeBackWholeThroughAShell(t *testing.T) {
 	for _, value := range []string{
 		"u1", "", "a b", "it's", `"quoted"`, "a,b=c", "$(echo no)", "`echo no`", "*", "~", "!!", "a\nb", "\x1b[2J", "\xff", "\u202e", "é", `\`,
 	} {
-		text := Of("my shop", user(value), false)
+		text := Viewer{}.Of("my shop", user(value))
 		assert.Equal(t, text.Args, Printable(text.Args), "it is safe in a terminal")
 
 		out, err := exec.Command("sh", "-c", `printf '%s\n' `+text.Args).Output()
@@ -35,24 +35,24 @@ func TestArgsComeBackWholeThroughAShell(t *testing.T) {
 }
 
 func TestArgs(t *testing.T) {
-	assert.Equal(t, "shop user=u1", Of("shop", user("u1"), false).Args)
-	assert.Equal(t, "-- --json user=u1", Of("--json", user("u1"), false).Args)
+	assert.Equal(t, "shop user=u1", Viewer{}.Of("shop", user("u1")).Args)
+	assert.Equal(t, "-- --json user=u1", Viewer{}.Of("--json", user("u1")).Args)
 
 	own := user("u1")
 	own.Limit = limits.Rate{Amount: 5, Unit: limits.Minute, Multiplier: 15}
-	assert.Equal(t, "--own-limit '5 per 15 minutes' shop user=u1", Of("shop", own, false).Args)
+	assert.Equal(t, "--own-limit '5 per 15 minutes' shop user=u1", Viewer{}.Of("shop", own).Args)
 
-	assert.Equal(t, `'"a\x1bb"' user=u1`, Of("a\x1bb", user("u1"), false).String())
+	assert.Equal(t, `'"a\x1bb"' user=u1`, Viewer{}.Of("a\x1bb", user("u1")).String())
 }
 
 func TestLongTextIsCutAndSaysSo(t *testing.T) {
 	many := &limits.Descriptor{Entries: make([]limits.Entry, 100_000)}
 	for name, text := range map[string]Text{
-		"value":    Of("shop", user(strings.Repeat("é", 1<<20)), false),
-		"escapes":  Of("shop", user(strings.Repeat("\xff", MaxLength/2)), false),
-		"one over": Of("shop", user(strings.Repeat("x", MaxLength-len("user=")+1)), false),
-		"entries":  Of("shop", many, false),
-		"domain":   Of(strings.Repeat("x", MaxLength+1), user("u1"), false),
+		"value":    Viewer{}.Of("shop", user(strings.Repeat("é", 1<<20))),
+		"escapes":  Viewer{}.Of("shop", user(strings.Repeat("\xff", MaxLength/2))),
+		"one over": Viewer{}.Of("shop", user(strings.Repeat("x", MaxLength-len("user=")+1))),
+		"entries":  Viewer{}.Of("shop", many),
+		"domain":   Viewer{}.Of(strings.Repeat("x", MaxLength+1), user("u1")),
 	} {
 		assert.True(t, text.Cut, name)
 		assert.Empty(t, text.Args, name)
@@ -60,11 +60,11 @@ func TestLongTextIsCutAndSaysSo(t *testing.T) {
 		assert.True(t, utf8.ValidString(text.Descriptor), name)
 		assert.LessOrEqual(t, max(len(text.Domain), len(text.Descriptor)), MaxLength+len("..."), name)
 	}
-	assert.False(t, Of("shop", user(strings.Repeat("x", MaxLength-len("user="))), false).Cut)
+	assert.False(t, Viewer{}.Of("shop", user(strings.Repeat("x", MaxLength-len("user=")))).Cut)
 }
 
 func TestHidden(t *testing.T) {
-	assert.Equal(t, Text{Domain: "shop", Descriptor: "user=(hidden)", Hidden: true}, Of("shop", user("secret"), true))
+	assert.Equal(t, Text{Domain: "shop", Descriptor: "user=(hidden)", Hidden: true}, Viewer{Hide: true}.Of("shop", user("secret")))
 }
 
 func TestParseRateReadsWhatRatesPrint(t *testing.T) {

@@ -111,7 +111,7 @@ func (x overrideIndex) apply(all []applied, call *limits.Call, now time.Time) []
 // change applies the overrides to one limit of a descriptor, and returns any that they add.
 func (x overrideIndex) change(a *applied, domain string, d *limits.Descriptor, now time.Time) (added *limits.Limit) {
 	l := a.Limit
-	own := first(x.byDescriptor[limits.IdentifyDescriptor(domain, d.Entries)], now, func(o *Override) bool { return o.changes(l) })
+	own := first(x.byDescriptor[d.ID(domain)], now, func(o *Override) bool { return o.changes(l) })
 	shared := l.Shared() && l.Amount > 0
 	if shared {
 		if raise := first(x.byCounter[l.Counter(domain, d.Entries)], now, func(o *Override) bool { return o.Amount > l.Amount }); raise != nil {

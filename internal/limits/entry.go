@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"envoy-rls/internal/limits/secret"
 )
 
 // Entry is one key and value of a descriptor. Both are bytes, and need not be valid UTF-8.
@@ -17,7 +19,7 @@ type Entry struct {
 func FormatEntries(entries []Entry) string {
 	texts := make([]string, len(entries))
 	for i, e := range entries {
-		texts[i] = quote(e.Key) + "=" + quote(e.Value)
+		texts[i] = quote(e.Key) + "=" + quote(secret.Shown(e.Value))
 	}
 	return strings.Join(texts, ",")
 }

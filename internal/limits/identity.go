@@ -20,6 +20,9 @@ type DescriptorID [16]byte
 
 // IdentifyDescriptor returns a descriptor's ID.
 func IdentifyDescriptor(domain string, entries []Entry) DescriptorID {
+	if HasStandIn(entries) {
+		return DescriptorID(located(entries, CounterID(IdentifyDescriptor(domain, blinded(entries)))))
+	}
 	b := appendField(make([]byte, 0, scratchSize), domain)
 	for _, e := range entries {
 		b = appendField(appendField(b, e.Key), e.Value)
@@ -45,7 +48,7 @@ const (
 func (l *Limit) Counter(domain string, entries []Entry) CounterID {
 	counter := l.counterAs(l.identity, domain, entries)
 	if l.Private() {
-		id := IdentifyDescriptor(domain, entries)
+		id := identify(domain, entries, l.Listed())
 		return counter.Derive("private to " + string(id[:]))
 	}
 	return counter
@@ -55,6 +58,9 @@ func (l *Limit) counterAs(identity, domain string, entries []Entry) CounterID {
 	b := append(appendField(make([]byte, 0, scratchSize), domain), identity...)
 	if l.Listed() {
 		return digest(appendDigests(b, entries))
+	}
+	if HasStandIn(entries) {
+		return located(entries, l.counterAs(identity, domain, blinded(entries)))
 	}
 	for _, c := range l.counted {
 		b = appendField(b, entries[c.entry].Key)

@@ -13,6 +13,8 @@ type List interface {
 	Rules() []*Rule
 	// Tables names the tables that the list reads.
 	Tables() []string
+	// Lookups gives, by attribute, the tables in which its values are looked up. The map is the caller's.
+	Lookups() map[string][]string
 	// Declares reports whether a request may have an entry with this key.
 	Declares(key string) bool
 	// Secret reports whether the values of an attribute are credentials.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/gaissmai/bart"
 
+	"envoy-rls/internal/limits/secret"
 	"envoy-rls/internal/limits/table"
 )
 
@@ -127,6 +128,9 @@ func (k *keyRules) find(value string, tables table.View) *Rule {
 		if found && (rule.Group == "" || rule.Group == row.Group) {
 			return rule
 		}
+	}
+	if secret.IsStandIn(value) {
+		return k.locate(secret.Mask(value))
 	}
 	if k.ranges != nil {
 		if prefix, ok := table.ParseRange(value); ok {

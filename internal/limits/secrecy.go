@@ -1,6 +1,7 @@
 package limits
 
 import (
+	"slices"
 	"strings"
 
 	"envoy-rls/internal/limits/secret"
@@ -79,4 +80,18 @@ func (r *Rule) ShownAll(values []string) []string {
 		shown[i] = r.Shown(value)
 	}
 	return shown
+}
+
+// SecretTable reports whether a table's rows are credentials: a secret is looked up in it, or it is named for them.
+func (s *RuleSet) SecretTable(name string) bool {
+	used := false
+	for _, d := range s.Domains {
+		for key, names := range d.lookups() {
+			if slices.Contains(names, name) && d.Secret(key) {
+				return true
+			}
+			used = used || slices.Contains(names, name)
+		}
+	}
+	return !used && (strings.EqualFold(name, "keys") || secret.Named(strings.TrimSuffix(name, "s")))
 }

@@ -60,7 +60,7 @@ const claimSlack = time.Minute
 // crossing is an event that waits for its claim.
 type crossing struct {
 	event  Event
-	logged string // the descriptor, without its values if they are hidden
+	logged string // the descriptor, as it may be shown
 	mark   mark
 	claim  store.Op
 	itself bool // the call crossed the mark, rather than finding it crossed
@@ -68,14 +68,11 @@ type crossing struct {
 
 func (n *Notifier) crossingOf(call *limits.Call, o *engine.Outcome, m mark, itself bool) *crossing {
 	now, d := time.Now(), &call.Descriptors[o.Descriptor]
-	text := desc.Of(call.Domain, d, false)
-	c := &crossing{logged: text.Descriptor, mark: m, itself: itself, event: Event{
+	text := desc.Whole(call.Domain, d)
+	c := &crossing{logged: n.options.Viewer.Of(call.Domain, d).Descriptor, mark: m, itself: itself, event: Event{
 		ID: rand.Text(), Time: now.UTC(), Domain: text.Domain, Descriptor: text.Descriptor, Limit: o.Limit.Label(),
 		Share: m.share, Used: int64(o.Capacity - o.Left), Amount: int64(o.Capacity), Shadow: o.Limit.Shadow || n.options.Shadow,
 	}}
-	if n.options.HideValues {
-		c.logged = desc.Of(call.Domain, d, true).Descriptor
-	}
 	if m.windowEnd == 0 {
 		c.claim = m.claim(now, now.Add(max(o.Reset, time.Second)))
 	} else {

@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"envoy-rls/internal/desc"
 	"envoy-rls/internal/engine"
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/store"
@@ -21,8 +22,8 @@ type Options struct {
 	Count   func(result string)
 	Log     *zap.Logger
 
-	HideValues bool // in the log; the webhook has to be told whom an event is about
-	Shadow     bool // the engine lets every call pass
+	Viewer desc.Viewer // for the log; the webhook has to be told whom an event is about
+	Shadow bool        // the engine lets every call pass
 }
 
 // What can come of a crossing, as [Options.Count] is told.

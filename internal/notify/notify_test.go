@@ -22,6 +22,7 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"envoy-rls/internal/config/configtest"
+	"envoy-rls/internal/desc"
 	"envoy-rls/internal/engine"
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/limits/table"
@@ -86,7 +87,7 @@ func inFleet(t *testing.T, story func(*fleet)) {
 		var running sync.WaitGroup
 		for range 2 {
 			n := New(Options{
-				Claims: f.store, Count: f.count, Log: zap.New(core), HideValues: true,
+				Claims: f.store, Count: f.count, Log: zap.New(core), Viewer: desc.Viewer{Hide: true},
 				Webhook: Webhook{URL: "http://hook.invalid/t0ken", Secret: "s3cret\n", Transport: f},
 			})
 			e := engine.New(engine.Options{Store: f.store, Fallback: membackend.New(100, nil), Observers: []engine.Observer{n}})

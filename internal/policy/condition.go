@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"envoy-rls/internal/limits"
+	"envoy-rls/internal/limits/secret"
 	"envoy-rls/internal/limits/table"
 )
 
@@ -127,6 +128,9 @@ func (r *request) meets(c *Condition) truths {
 		return truths{maybe, maybe}
 	case v.text == "":
 		return truths{}
+	case c.Table == "" && secret.IsStandIn(v.text):
+		t[normal] = c.meetsMasked(secret.Mask(v.text))
+		return truths{t[normal], t[normal]}
 	case c.Table != "":
 		t[normal] = r.hasRow(c, v.text)
 	case c.Regex != nil:
@@ -145,6 +149,19 @@ func (r *request) meets(c *Condition) truths {
 		t[raw] = truthOf(anyMatches(c.written, r.rawPath))
 	}
 	return t
+}
+
+// meetsMasked judges a value of which only the digest is known.
+func (c *Condition) meetsMasked(m secret.Masked) truth {
+	isPattern := func(text string) bool { return strings.Contains(text, "*") }
+	switch {
+	case slices.Contains(c.Texts, "*"), slices.ContainsFunc(c.Texts, m.Is):
+		return yes
+	case c.Regex != nil, len(c.Ranges) > 0, slices.ContainsFunc(c.Texts, isPattern):
+		return maybe
+	default:
+		return no
+	}
 }
 
 func (r *request) hasRow(c *Condition, value string) truth {

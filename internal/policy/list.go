@@ -210,19 +210,30 @@ func (l *List) Rules() []*limits.Rule { return l.rules }
 
 // Tables implements [limits.List].
 func (l *List) Tables() []string {
-	names := map[string]bool{}
+	names := slices.Concat(slices.Collect(maps.Values(l.Lookups()))...)
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// Lookups implements [limits.List].
+func (l *List) Lookups() map[string][]string {
+	tables := map[string][]string{}
+	add := func(attribute, table string) {
+		if table != "" && !slices.Contains(tables[attribute], table) {
+			tables[attribute] = append(tables[attribute], table)
+		}
+	}
 	for _, a := range l.Attributes {
-		if a.used {
-			names[a.Table] = true
+		if a.used && a.Kind == Parent {
+			add(a.child.Name, a.Table)
 		}
 	}
 	for _, item := range l.Items {
 		for _, c := range slices.Concat(item.When, item.Unless) {
-			names[c.Table] = true
+			add(c.Attribute, c.Table)
 		}
 	}
-	delete(names, "")
-	return slices.Sorted(maps.Keys(names))
+	return tables
 }
 
 // Declares implements [limits.List].

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"envoy-rls/internal/limits"
+	"envoy-rls/internal/limits/secret"
 	"envoy-rls/internal/limits/table"
 )
 
@@ -69,6 +70,10 @@ func (r *request) normalise(a *Attribute, query string) {
 	v := &r.values[a.slot]
 	v.unknown = r.operator && !v.given
 	switch {
+	case secret.IsStandIn(v.text): // It was made from a value in normal form.
+		if a.Kind == Address {
+			r.address = netip.Prefix{}
+		}
 	case a.Kind == Method:
 		v.text = strings.ToUpper(v.text)
 	case a.Kind == Host:

@@ -11,6 +11,7 @@ import (
 
 	"envoy-rls/internal/admin"
 	"envoy-rls/internal/config"
+	"envoy-rls/internal/desc"
 	"envoy-rls/internal/fleet/history"
 	"envoy-rls/internal/fleet/reports"
 	"envoy-rls/internal/telemetry"
@@ -31,10 +32,10 @@ func newAdminHandler(c Config, redis *sharedRedis, monitor *telemetry.Telemetry,
 }
 
 // newFleet returns the reports through which any replica's admin port answers for all.
-func newFleet(c Admin, redis *sharedRedis, rules *rulesInForce, undelivered *backlog, version string, log *zap.Logger) *reports.Fleet {
+func newFleet(c Admin, viewer desc.Viewer, redis *sharedRedis, rules *rulesInForce, undelivered *backlog, version string, log *zap.Logger) *reports.Fleet {
 	name, started := replicaName(c.Addr), time.Now().UTC()
 	options := reports.Options{
-		Board: newBoard(redis, "reports"), LongBoard: newBoard(redis, "top"), Top: top.New(c.HideValues), Rules: rules.set.Load, Logger: log,
+		Board: newBoard(redis, "reports"), LongBoard: newBoard(redis, "top"), Top: top.New(viewer), Rules: rules.set.Load, Logger: log,
 		Replica: func() reports.Replica {
 			return reports.Replica{Name: name, Version: version, Started: started, Rules: rules.loads.Rules(), Backlog: undelivered.report()}
 		},

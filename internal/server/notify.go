@@ -5,15 +5,16 @@ import (
 
 	"go.uber.org/zap"
 
+	"envoy-rls/internal/desc"
 	"envoy-rls/internal/membackend"
 	"envoy-rls/internal/notify"
 	"envoy-rls/internal/telemetry"
 )
 
 // newNotifier keeps its claims in Redis or, if redis is nil, in memory of their own, where they evict no client's counter.
-func newNotifier(c Config, redis *sharedRedis, monitor *telemetry.Telemetry, log *zap.Logger) *notify.Notifier {
+func newNotifier(c Config, viewer desc.Viewer, redis *sharedRedis, monitor *telemetry.Telemetry, log *zap.Logger) *notify.Notifier {
 	options := notify.Options{
-		Webhook: c.Webhook, Count: monitor.Notifications(notify.Results), Log: log, HideValues: c.Admin.HideValues, Shadow: c.Answers.Shadow,
+		Webhook: c.Webhook, Count: monitor.Notifications(notify.Results), Log: log, Viewer: viewer, Shadow: c.Answers.Shadow,
 	}
 	if redis != nil {
 		options.Claims = redis.backend

@@ -12,7 +12,10 @@ import (
 
 	"envoy-rls/internal/admin"
 	"envoy-rls/internal/config"
+	"envoy-rls/internal/desc"
 	"envoy-rls/internal/engine"
+	"envoy-rls/internal/limits"
+	"envoy-rls/internal/limits/table"
 	"envoy-rls/internal/membackend"
 	"envoy-rls/internal/rlqs"
 	"envoy-rls/internal/rls"
@@ -52,10 +55,12 @@ func New(c Config, version string, log *zap.Logger) (*Server, error) {
 	}
 	missing := newGaps(redis, log)
 	undelivered := newBacklog(redis, missing, monitor)
-	fleet := newFleet(c.Admin, redis, rules, undelivered, version, log)
+	var core *engine.Engine // Its observers are made first, and look at its rules only once it has calls.
+	viewer := desc.Viewer{InForce: func() (*limits.RuleSet, table.View) { return core.InForce() }, Hide: c.Admin.HideValues}
+	fleet := newFleet(c.Admin, viewer, redis, rules, undelivered, version, log)
 	journal := newJournal(c.Admin, redis, log)
-	notifier, callers := newNotifier(c, redis, monitor, log), new(rlqs.Callers)
-	core := newEngine(c.Answers, redis, undelivered, monitor, newObservers(c.Admin, log, monitor, fleet, notifier, callers), log)
+	notifier, callers := newNotifier(c, viewer, redis, monitor, log), new(rlqs.Callers)
+	core = newEngine(c.Answers, redis, undelivered, monitor, newObservers(viewer, log, monitor, fleet, notifier, callers), log)
 	undelivered.ledger = core.Ledger()
 	keeper := newTables(redis, core, log)
 	c.Rules.Options.HideValues = c.Admin.HideValues
@@ -103,9 +108,9 @@ func newTelemetry(c Telemetry, rules *rulesInForce, version string, log *zap.Log
 }
 
 // newObservers adds the log of calls, if debug lines are logged.
-func newObservers(c Admin, log *zap.Logger, observers ...engine.Observer) []engine.Observer {
+func newObservers(viewer desc.Viewer, log *zap.Logger, observers ...engine.Observer) []engine.Observer {
 	if log.Core().Enabled(zap.DebugLevel) {
-		return append(observers, calllog.New(log, c.HideValues))
+		return append(observers, calllog.New(log, viewer))
 	}
 	return observers
 }

@@ -24,7 +24,7 @@ type Entry struct {
 type Change struct {
 	Action     Action   `json:"action"`
 	Domain     string   `json:"domain,omitempty"`
-	Descriptor string   `json:"descriptor,omitempty"` // from [desc.Of], which hides its values if they must be
+	Descriptor string   `json:"descriptor,omitempty"` // from a [desc.Viewer], which hides its values if they must be
 	Table      string   `json:"table,omitempty"`
 	Value      string   `json:"value,omitempty"`   // of a row; the [Journal] hides it if it must be
 	Details    []string `json:"details,omitempty"` // a line each; none may hold a value that a client sent

@@ -3,6 +3,7 @@
 package overrides
 
 import (
+	"cmp"
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
@@ -30,6 +31,7 @@ type Override struct {
 	Digest limits.DescriptorID `json:"-"`
 	Raises []limits.CounterID  `json:"-"`
 
+	unmasked string // the descriptor as it is stored, if that shows a secret
 	sequence uint64 // when it was set, in milliseconds, or else greater than that of any override that was then in force
 }
 
@@ -78,6 +80,13 @@ func fromNote(note board.Note, now time.Time) (Override, error) {
 	}, err
 }
 
+// mask is for an override that was stored with its secrets, as earlier releases do.
+func (o *Override) mask(viewer desc.Viewer) {
+	if masked := viewer.Again(o.Text); masked != o.Text {
+		o.unmasked, o.Text = o.Descriptor, masked
+	}
+}
+
 // instance tells an override from earlier and later ones with its ID.
 func (o *Override) instance() string { return fmt.Sprint(o.ID, " ", o.sequence) }
 
@@ -88,7 +97,7 @@ func (o *Override) forEngine() engine.Override {
 	if o.Amount != nil {
 		e.Amount = *o.Amount
 	}
-	entries, err := limits.ParseEntries(o.Descriptor)
+	entries, err := limits.ParseEntries(cmp.Or(o.unmasked, o.Descriptor))
 	if err == nil && o.OwnLimit == "" && limits.IdentifyDescriptor(o.Domain, entries) == o.Digest {
 		e.Domain, e.Entries = o.Domain, entries
 	}

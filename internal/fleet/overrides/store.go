@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"envoy-rls/internal/desc"
 	"envoy-rls/internal/engine"
 	"envoy-rls/internal/fleet/board"
 	"envoy-rls/internal/fleet/tables"
@@ -123,6 +124,7 @@ func (s *Store) read(ctx context.Context) (byID, error) {
 		if o, err := fromNote(note, time.Now()); err != nil {
 			unreadable = err
 		} else {
+			o.mask(desc.Viewer{InForce: s.engine.InForce})
 			stored[o.ID] = o
 		}
 	}

@@ -18,6 +18,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
+	"envoy-rls/internal/desc"
 	"envoy-rls/internal/engine"
 	"envoy-rls/internal/fleet/board"
 	"envoy-rls/internal/fleet/board/boardtest"
@@ -60,7 +61,7 @@ func newReplica(name string, shared boards) *replica {
 	r.logs = logs
 	r.Fleet = New(Options{
 		Logger: zap.New(core),
-		Board:  r.link, Top: top.New(false), Replica: func() Replica { return Replica{Name: name} },
+		Board:  r.link, Top: top.New(desc.Viewer{}), Replica: func() Replica { return Replica{Name: name} },
 		Rules: r.core.Rules, LongBoard: shared.long, Census: NewCensus(assumed, func(count int) { r.observed.Store(int64(count)) }, zap.NewNop()),
 	})
 	return r

@@ -76,6 +76,11 @@ func (m Masked) String() string {
 	return text
 }
 
+// Is reports whether m is the mask of a value. The tail saves hashing nearly all others.
+func (m Masked) Is(value string) bool {
+	return strings.HasSuffix(strings.TrimRight(value, "="), m.Tail) && Sum(value) == m.Digest
+}
+
 // Short is enough to tell secrets apart, but not to stand in for one.
 func (m Masked) Short() string { return "..." + m.Tail + ":" + encoding.EncodeToString(m.Digest[:6]) }
 
@@ -83,6 +88,9 @@ func (m Masked) Short() string { return "..." + m.Tail + ":" + encoding.EncodeTo
 func Parse(text string) (m Masked, ok bool) {
 	if digest, ok := ParseRow(text); ok {
 		return Masked{Digest: digest}, true
+	}
+	if !strings.HasPrefix(text, "...") {
+		return m, false
 	}
 	parts := maskedForm.FindStringSubmatch(text)
 	if parts == nil {
@@ -98,6 +106,9 @@ var standInMark = "\x00" + rand.Text()
 
 // StandIn returns a value that [Sum] and [Mask] take for the secret itself. Show it only through Mask or [Shown].
 func (m Masked) StandIn() string { return standInMark + m.String() }
+
+// IsStandIn is cheap enough for every call's values.
+func IsStandIn(value string) bool { return strings.HasPrefix(value, standInMark) }
 
 // StoodFor returns what a stand-in was made from. Any other value gives false.
 func StoodFor(value string) (Masked, bool) {

@@ -137,6 +137,19 @@ func (t *Table) Find(value string, now time.Time) (Row, bool) {
 	return Row{}, false
 }
 
+// ValueOf returns the value of the row that a mask is of. Unless that row is a digest, it takes a pass over the table.
+func (t *Table) ValueOf(m secret.Masked) (value string, found bool) {
+	if row, ok := t.Get(m.Digest.Row()); ok || t.digests == t.rows {
+		return row.Value, ok
+	}
+	for r := range t.Records {
+		if m.Is(r.value()) {
+			return r.value(), true
+		}
+	}
+	return "", false
+}
+
 func isDigest(value string) bool {
 	_, ok := secret.ParseRow(value)
 	return ok

@@ -52,17 +52,17 @@ func kindOf(v *engine.Verdict) kind {
 
 // Log is an [engine.Observer].
 type Log struct {
-	log        *zap.Logger
-	hideValues bool
-	skipped    [kinds]atomic.Int64 // since the last line of that kind
+	log     *zap.Logger
+	viewer  desc.Viewer
+	skipped [kinds]atomic.Int64 // since the last line of that kind
 }
 
-// New returns an observer that writes to log. With hideValues it writes no value of any descriptor.
-func New(log *zap.Logger, hideValues bool) *Log {
+// New returns an observer that writes descriptors to log as the viewer shows them.
+func New(log *zap.Logger, viewer desc.Viewer) *Log {
 	sample := func(core zapcore.Core) zapcore.Core {
 		return zapcore.NewSamplerWithOptions(core, time.Second, linesPerSecond, 0)
 	}
-	return &Log{log: log.WithOptions(zap.WrapCore(sample)), hideValues: hideValues}
+	return &Log{log: log.WithOptions(zap.WrapCore(sample)), viewer: viewer}
 }
 
 // Observe implements [engine.Observer].
@@ -76,7 +76,7 @@ func (l *Log) Observe(call *limits.Call, v *engine.Verdict, took time.Duration) 
 	var domain string
 	var descriptors []string
 	for i := range min(len(call.Descriptors), maxDescriptors) {
-		text := desc.Of(call.Domain, &call.Descriptors[i], l.hideValues)
+		text := l.viewer.Of(call.Domain, &call.Descriptors[i])
 		domain, descriptors = text.Domain, append(descriptors, text.Descriptor+terms(call, &call.Descriptors[i])+": "+l.outcomes(&v.Statuses[i]))
 	}
 	if more := len(call.Descriptors) - len(descriptors); more > 0 {
@@ -134,7 +134,7 @@ func (l *Log) outcomes(s *engine.Status) string {
 
 // label names a limit. The path of its rule may hold the very value that is to be hidden.
 func (l *Log) label(limit *limits.Limit) string {
-	if l.hideValues && limit.Name == "" && limit.Rule != nil {
+	if l.viewer.Hide && limit.Name == "" && limit.Rule != nil {
 		return limit.Source.String()
 	}
 	return limit.Label()

@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"envoy-rls/internal/config/configtest"
+	"envoy-rls/internal/desc"
 	"envoy-rls/internal/engine"
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/membackend"
@@ -28,7 +29,7 @@ descriptors:
 // logged returns a function that makes a call, and the lines that calls have logged.
 func logged(t *testing.T, hideValues bool) (func(domain string, descriptors ...string), *observer.ObservedLogs) {
 	core, lines := observer.New(zap.DebugLevel)
-	e := engine.New(engine.Options{Store: membackend.New(100, nil), Observers: []engine.Observer{New(zap.New(core), hideValues)}})
+	e := engine.New(engine.Options{Store: membackend.New(100, nil), Observers: []engine.Observer{New(zap.New(core), desc.Viewer{Hide: hideValues})}})
 	e.SetRules(configtest.Rules(t, "rules.yaml", rules))
 	return func(domain string, descriptors ...string) {
 		call := limits.Call{Domain: domain}

@@ -15,8 +15,8 @@ import (
 
 // Tracker watches calls. It is safe for concurrent use.
 type Tracker struct {
-	hideValues bool
-	seed       maphash.Seed // keeps clients from choosing which keys compete for a place
+	viewer desc.Viewer
+	seed   maphash.Seed // keeps clients from choosing which keys compete for a place
 
 	refused, shadow, unmatched list
 }
@@ -30,9 +30,9 @@ func (l *list) count(hash uint64, reason engine.Reason, n uint64, describe func(
 	l.long.count(hash, now, n, describe)
 }
 
-// New returns an empty tracker. With hideValues it keeps no value of any descriptor.
-func New(hideValues bool) *Tracker {
-	t := &Tracker{hideValues: hideValues, seed: maphash.MakeSeed()}
+// New returns an empty tracker. It keeps descriptors only as the viewer shows them.
+func New(viewer desc.Viewer) *Tracker {
+	t := &Tracker{viewer: viewer, seed: maphash.MakeSeed()}
 	for _, l := range []*list{&t.refused, &t.shadow, &t.unmatched} {
 		l.short.step, l.long.step = shortStep, longStep
 	}
@@ -61,9 +61,9 @@ func (t *Tracker) Observe(call *limits.Call, v *engine.Verdict, _ time.Duration)
 func (t *Tracker) noteRefusal(s *list, call *limits.Call, c *engine.Outcome, reason engine.Reason, n uint64) {
 	s.count(maphash.Bytes(t.seed, c.Counter[:]), reason, n, func() Key {
 		d := &call.Descriptors[c.Descriptor]
-		key := Key{ID: CounterID(c.Counter), Text: desc.Of(call.Domain, d, t.hideValues), Limit: c.Limit.Label(), Rate: c.Limit.Rate.String()}
+		key := Key{ID: CounterID(c.Counter), Text: t.viewer.Of(call.Domain, d), Limit: c.Limit.Label(), Rate: c.Limit.Rate.String()}
 		if c.Limit.Shared() {
-			if pattern := desc.Pattern(c.Limit, d, t.hideValues); pattern != "" {
+			if pattern := t.viewer.Pattern(c.Limit, call.Domain, d); pattern != "" {
 				key.Shared, key.Example, key.Descriptor = true, key.Descriptor, pattern
 			}
 		}
@@ -83,7 +83,7 @@ func (t *Tracker) noteUnmatched(domain string, d *limits.Descriptor, n uint64) {
 		for _, e := range d.Entries {
 			keys.Entries = append(keys.Entries, limits.Entry{Key: e.Key})
 		}
-		return Key{ID: CounterID(limits.CounterID(limits.IdentifyDescriptor(domain, keys.Entries))), Text: desc.Of(domain, d, t.hideValues)}
+		return Key{ID: CounterID(limits.CounterID(limits.IdentifyDescriptor(domain, keys.Entries))), Text: t.viewer.Of(domain, d)}
 	})
 }
 

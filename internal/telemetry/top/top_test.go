@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"envoy-rls/internal/desc"
 	"envoy-rls/internal/engine"
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/membackend"
@@ -29,7 +30,7 @@ func newReplica(options engine.Options, hideValues bool) replica {
 		return &limits.Rule{Key: key, Limits: []*limits.Limit{&l}}
 	}
 	options.Store = membackend.New(1000, nil)
-	r := replica{New(hideValues), engine.New(options)}
+	r := replica{New(desc.Viewer{Hide: hideValues}), engine.New(options)}
 	r.core.SetRules(limits.NewRuleSet(&limits.Domain{Name: "shop", Rules: []*limits.Rule{
 		rule("user", limits.Limit{Name: "free", Rate: limits.Rate{Amount: 2}}),
 		rule("login", limits.Limit{Rate: limits.Rate{Amount: 1}, Cooldown: time.Hour}),
