@@ -2,6 +2,7 @@ package rls
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -61,6 +62,9 @@ func appendEcho(b []byte, call *limits.Call, v *engine.Verdict) []byte {
 	if passed := passedMetadata(v); len(passed) > 0 {
 		echo["metadata"] = structpb.NewStructValue(&structpb.Struct{Fields: passed})
 	}
+	if backends := passedBackends(v); backends != nil {
+		echo["passedBackends"] = listValue(backends, backendValue)
+	}
 	b, _ = proto.MarshalOptions{}.MarshalAppend(b, &structpb.Struct{Fields: echo}) // Fails only on invalid UTF-8.
 	return b
 }
@@ -91,10 +95,13 @@ func overrideText(r limits.Rate) string {
 	return strings.Join(parts, " ")
 }
 
-// passedMetadata merges the metadata of the rules whose limits had room.
+// passedMetadata merges the metadata of the rules whose limits had room, as had the rest of their group.
 func passedMetadata(v *engine.Verdict) object {
-	merged := object{}
-	for _, s := range v.Statuses {
+	merged, spent := object{}, spentGroups(v)
+	for i, s := range v.Statuses {
+		if spent[v.Call().Descriptors[i].Group] && slices.ContainsFunc(s.Outcomes, isQuota) {
+			continue
+		}
 		if s.Match != engine.Limited || s.Refused || s.Rule == nil || s.Rule.Metadata == "" {
 			continue
 		}

@@ -49,6 +49,7 @@ func (r *request) decode(message []byte) error {
 		default: // Unknown, and skipped.
 		}
 	}
+	r.GroupByBackend()
 	return f.err()
 }
 

@@ -34,6 +34,7 @@ func (t *trial) decide(q *request) *engine.Verdict {
 	for end, at, ok := t.endings.pop(now); ok; end, at, ok = t.endings.pop(now) {
 		end.Settle(t.engine, time.UnixMicro(at))
 	}
+	q.call.GroupByBackend()
 	v := t.engine.Decide(&q.call, q.at)
 	if q.response != nil {
 		if end := ending.Of(v, q.response); end != nil {

@@ -95,6 +95,7 @@ func (d *deployment) run(ctx context.Context, s *step) (outcome, error) {
 			o.last.Release()
 		}
 		d.endUntil(o.lastAt)
+		call.GroupByBackend()
 		o.last = d.replicas[d.turn].Decide(&call, o.lastAt)
 		if end := ending.Of(o.last, &s.response.Response); end != nil {
 			d.start(running{end, d.replicas[d.turn], o.lastAt.Add(s.response.after)})
