@@ -68,7 +68,7 @@ linters:
             - {pkg: envoy-rls/internal/cli, desc: only main imports cli; server is told all that it needs in its Config}
             - {pkg: envoy-rls/internal/server$, desc: only cli runs the server}
         wiring:
-          files: ["**/internal/**", "!$test", "!**/internal/server/**", "!**/internal/cli/**", "!**/internal/testenv/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/server/**", "!**/internal/cli/**", "!**/internal/testenv/**", "!**/internal/authz/**"]
           deny:
             - {pkg: envoy-rls/internal/redisbackend$, desc: only server chooses a backend}
             - {pkg: envoy-rls/internal/rls$, desc: only server wires a front end}

@@ -14,7 +14,7 @@ NEED    := scripts/install-tools.sh
 TOOLS   := $(CURDIR)/.tools/bin
 
 .DEFAULT_GOAL := help
-.PHONY: help build run demo install dist chart tools test test-servers lint fuzz generate bench differential faults mesh test-image clean
+.PHONY: help build run demo install dist chart tools test test-servers test-envoy lint fuzz generate bench differential faults mesh test-image clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-13s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -55,6 +55,11 @@ test-servers: build ## Run the Redis backend's tests on Redis 8 and Valkey 9
 	@$(NEED) envoy nutcracker redis-8 valkey-9
 	$(BUILT) REDIS_SERVER="$(TOOLS)/redis-8" go test -count=1 ./internal/redisbackend/...
 	$(BUILT) REDIS_SERVER="$(TOOLS)/valkey-9" go test -count=1 ./internal/redisbackend/...
+
+test-envoy: build ## Run what generate prints on another release of Envoy, at ENVOY=path
+	$(if $(ENVOY),,$(error set ENVOY to the path of an Envoy binary))
+	@$(NEED) redis-server helm
+	$(STATIC) $(BUILT) ENVOY="$(abspath $(ENVOY))" go test -count=1 ./test/generated
 
 lint: ## Run go vet, golangci-lint and actionlint
 	@$(NEED) golangci-lint actionlint

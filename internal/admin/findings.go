@@ -48,7 +48,7 @@ type evidence struct {
 func diagnose(e evidence) []Finding {
 	findings := []Finding{}
 	for _, look := range []func() *Finding{
-		e.outage, e.backlog, e.unreadTables, e.aloneInView, e.noRules, e.failedReload, e.rejections, e.refusals,
+		e.outage, e.backlog, e.unreadTables, e.aloneInView, e.noRules, e.outdatedEnvoy, e.beyondAuthz, e.failedReload, e.rejections, e.refusals,
 		e.mostlyExempt, e.eviction, e.allShadow, e.unmatched, e.overridden,
 	} {
 		if f := look(); f != nil {

@@ -22,14 +22,15 @@ var rejectionCauses = map[string]struct {
 	cause     string
 	pastBound bool
 }{
-	"overloaded":     {"A replica had too many calls waiting for Redis or for a core.", true},
-	"too_large":      {"A call was past a bound on its size.", true},
-	abandoned:        {cause: "Envoy gave up first: its timeout passed, or its client left. A replica may be short of CPU."},
-	"no_rules":       {cause: "A replica had loaded no rules yet."},
-	"malformed":      {cause: "The message was not a RateLimitRequest."},
-	"no_domain":      {cause: "The caller sent no domain."},
-	"no_descriptors": {cause: "The caller sent no descriptors."},
-	"panic":          {cause: "The service has a bug. See its log."},
+	"overloaded":      {"A replica had too many calls waiting for Redis or for a core.", true},
+	"too_large":       {"A call was past a bound on its size.", true},
+	abandoned:         {cause: "Envoy gave up first: its timeout passed, or its client left. A replica may be short of CPU."},
+	"no_rules":        {cause: "A replica had loaded no rules yet."},
+	"malformed":       {cause: "The message was not a RateLimitRequest."},
+	"no_domain":       {cause: "The caller sent no domain."},
+	"no_authz_domain": {cause: "An authorization call found no one domain with limits. Set the context extension domain, or --authz-domain."},
+	"no_descriptors":  {cause: "The caller sent no descriptors."},
+	"panic":           {cause: "The service has a bug. See its log."},
 }
 
 // rejections is for calls on which no rule was tried.

@@ -79,6 +79,7 @@ func newRoot(p Process) *cobra.Command {
 		newHealthCommand(),
 		newCallCommand(),
 		newCheckCommand(p),
+		newGenerateCommand(p),
 		newExplainCommand(p),
 		newTestCommand(p),
 		newReplayCommand(p),

@@ -92,7 +92,8 @@ type Response struct {
 	Status int // 0 if the client hung up before it came
 
 	HeaderCost *uint64 // nil if the response has no number in the limit's header
-	Usage      *Tokens // nil if the answer reported none
+	Usage      *Tokens // nil if the answer reported none, or was cut short
+	SoFar      Tokens  // what an answer that was cut short had reported
 
 	NoBody         bool   // the request had none
 	Sent, Received uint64 // bytes of the request's body, and of the answer's text
@@ -114,7 +115,10 @@ func (c *Charging) Final(reserved uint64, r *Response) uint64 {
 	case r.Usage != nil:
 		return prices.of(*r.Usage)
 	default:
-		return max(reserved, prices.of(Tokens{Input: r.Sent / bytesPerToken, Output: r.Received / bytesPerToken}))
+		guess := r.SoFar
+		guess.Input = max(guess.Input, r.Sent/bytesPerToken)
+		guess.Output = max(guess.Output, r.Received/bytesPerToken)
+		return max(reserved, prices.of(guess))
 	}
 }
 

@@ -62,6 +62,7 @@ var (
 
 	errAbandoned     = &rejection{ReasonAbandoned, codes.DeadlineExceeded, "the caller gave up before the call was decided"}
 	errMalformed     = &rejection{"malformed", codes.InvalidArgument, "the message is not a RateLimitRequest"}
+	errReceipt       = &rejection{"malformed", codes.InvalidArgument, "the receipt is not one that this service gave"}
 	errNoDomain      = &rejection{"no_domain", codes.InvalidArgument, "the call has no domain"}
 	errNoDescriptors = &rejection{"no_descriptors", codes.InvalidArgument, "the call has no descriptors"}
 	errNoRules       = &rejection{"no_rules", codes.Unavailable, "no rules have been loaded yet"}

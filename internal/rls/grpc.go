@@ -57,8 +57,7 @@ func (s *Service) Register(server grpc.ServiceRegistrar) {
 }
 
 func (s *Service) shouldRateLimit(_ any, ctx context.Context, _ func(any) error, interceptor grpc.UnaryServerInterceptor) (any, error) {
-	// The stream is taken here, since an interceptor may pass on a context without it.
-	from := streamSource{grpc.ServerTransportStreamFromContext(ctx).(transportStream)}
+	from := sourceOf(ctx) // An interceptor may pass on a context without the stream.
 	if interceptor == nil {
 		encoded, err := s.serve(ctx, from)
 		return mem.SliceBuffer(encoded), err
@@ -93,6 +92,10 @@ type transportStream interface {
 }
 
 type streamSource struct{ stream transportStream }
+
+func sourceOf(ctx context.Context) streamSource {
+	return streamSource{grpc.ServerTransportStreamFromContext(ctx).(transportStream)}
+}
 
 func (s streamSource) read(ctx context.Context, budget *uploads) ([]byte, *upload, error) {
 	size, compressed, err := s.header()

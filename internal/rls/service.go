@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"envoy-rls/internal/engine"
+	"envoy-rls/internal/feed"
+	"envoy-rls/internal/limits"
 
 	"go.uber.org/zap"
 	"google.golang.org/grpc/codes"
@@ -21,6 +23,7 @@ type Options struct {
 	Engine   *engine.Engine
 	HasRules func() bool         // false until the first rules are in force
 	Rejected func(reason string) // hears of each call that does not reach a verdict
+	Noticed  func(feed.Notice)   // hears of each call that lacks something that a domain's list needs
 	Logger   *zap.Logger
 
 	Shadow         bool         // no call is refused, as in [engine.Options]
@@ -35,6 +38,7 @@ type Service struct {
 	Options
 	exchanges sync.Pool
 	uploads   uploads
+	feeds     feed.PerList[*feed.Feed]
 	deciding  atomic.Int64 // calls in the engine
 }
 
@@ -43,13 +47,15 @@ func NewService(options Options) *Service {
 	return &Service{
 		Options:   options,
 		exchanges: sync.Pool{New: func() any { return new(exchange) }},
+		feeds:     feed.PerList[*feed.Feed]{Make: feed.New},
 	}
 }
 
 // exchange is the reusable memory of one call.
 type exchange struct {
 	request
-	scratch []byte
+	attributes []limits.Entry // of a request for a list
+	scratch    []byte
 }
 
 // answer is what to reply, and when.
@@ -65,15 +71,22 @@ type source interface {
 	read(ctx context.Context, budget *uploads) ([]byte, *upload, error)
 }
 
-// serve returns the encoded response to the request in from, or a gRPC status.
+// reading is how an API's message becomes a call, in e. It returns the response if that needs no verdict.
+type reading func(message []byte, e *exchange) (response []byte, err error)
+
+// serve returns the encoded response to the RateLimitRequest in from, or a gRPC status.
 func (s *Service) serve(ctx context.Context, from source) (response []byte, err error) {
+	return s.serveBy(ctx, from, s.readRequest)
+}
+
+func (s *Service) serveBy(ctx context.Context, from source, read reading) (response []byte, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			s.Logger.Error("A call panicked", zap.Any("cause", cause), zap.Stack("stack"))
 			response, err = s.reject(errPanic)
 		}
 	}()
-	a, err := s.receive(ctx, from)
+	a, err := s.receive(ctx, from, read)
 	if err != nil {
 		return s.reject(err)
 	}
@@ -86,32 +99,40 @@ func (s *Service) serve(ctx context.Context, from source) (response []byte, err 
 	return a.response, nil
 }
 
-func (s *Service) receive(ctx context.Context, from source) (answer, error) {
+func (s *Service) receive(ctx context.Context, from source, read reading) (answer, error) {
 	message, large, err := from.read(ctx, &s.uploads)
 	if err != nil {
 		return answer{}, err
 	}
 	defer s.uploads.release(large)
 	e := s.exchanges.Get().(*exchange)
-	a, err := s.decide(ctx, message, e)
+	a, err := s.decide(ctx, message, read, e)
 	if len(message) <= pooledMessage && cap(e.scratch) <= pooledMessage {
 		s.exchanges.Put(e)
 	}
 	return a, err
 }
 
-func (s *Service) decide(ctx context.Context, message []byte, e *exchange) (answer, error) {
-	start := time.Now()
+func (s *Service) readRequest(message []byte, e *exchange) ([]byte, error) {
 	if err := e.decode(message); err != nil {
-		return answer{}, err
+		return nil, err
 	}
 	switch {
 	case e.Domain == "":
-		return answer{}, errNoDomain
+		return nil, errNoDomain
 	case len(e.Descriptors) == 0:
-		return answer{}, errNoDescriptors
+		return nil, errNoDescriptors
 	case !s.HasRules():
-		return answer{}, errNoRules
+		return nil, errNoRules
+	default:
+		return s.readFeed(e)
+	}
+}
+
+func (s *Service) decide(ctx context.Context, message []byte, read reading, e *exchange) (answer, error) {
+	start := time.Now()
+	if response, err := read(message, e); err != nil || response != nil {
+		return answer{response: response}, err
 	}
 	deadline, timed := ctx.Deadline()
 	if timed {
@@ -135,7 +156,11 @@ func (s *Service) decide(ctx context.Context, message []byte, e *exchange) (answ
 		return answer{}, errUnavailable
 	}
 	e.scratch = s.appendResponse(e.scratch[:0], &e.Call, verdict)
-	return answer{response: append([]byte(nil), e.scratch...), hold: verdict.Hold, receipt: verdict.Receipt()}, nil
+	receipt := verdict.Receipt()
+	if len(receipt) > 0 && e.Descriptors[0].Form == limits.Request {
+		e.scratch = appendReceipt(e.scratch, verdict.Domain, receipt)
+	}
+	return answer{response: append([]byte(nil), e.scratch...), hold: verdict.Hold, receipt: receipt}, nil
 }
 
 // reject turns the reason for not answering a call into the reply.

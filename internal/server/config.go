@@ -3,6 +3,7 @@ package server
 import (
 	"time"
 
+	"envoy-rls/internal/authz"
 	"envoy-rls/internal/certs"
 	"envoy-rls/internal/config"
 	"envoy-rls/internal/config/xds"
@@ -42,6 +43,7 @@ type Answers struct {
 	RequestHeaders *rls.HeaderNames // on requests to the upstream; nil if off
 	UnitHeaders    bool
 	EchoMetadata   bool
+	Authz          authz.Options
 
 	Replicas        int // how many share the limits, as long as no Redis has told
 	MaxHeld         int // replies that all replicas together may be delaying

@@ -9,13 +9,14 @@ import (
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 
 	"envoy-rls/internal/admin"
+	"envoy-rls/internal/authz"
 	"envoy-rls/internal/fleet/tables"
 	"envoy-rls/internal/rlqs"
 	"envoy-rls/internal/rls"
 )
 
 // healthNames are the names that gRPC health checks may ask for. Checks made for envoyproxy/ratelimit use the second.
-var healthNames = []string{"", "ratelimit", rls.ServiceName, rlqs.ServiceName}
+var healthNames = []string{"", "ratelimit", rls.ServiceName, authz.ServiceName, rlqs.ServiceName}
 
 // health tells load balancers, over gRPC and HTTP, whether to send calls. Both give the answer of the last refresh,
 // since gRPC's watchers must be told of a change and cannot ask.

@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
 
+	"envoy-rls/internal/authz"
 	"envoy-rls/internal/certs"
 	"envoy-rls/internal/rlqs"
 	"envoy-rls/internal/rls"
@@ -41,6 +42,7 @@ type portServer struct {
 // handlers are the parts that answer on the ports.
 type handlers struct {
 	service *rls.Service
+	authz   *authz.Service
 	quotas  *rlqs.Service
 	admin   http.Handler
 	health  *health
@@ -55,7 +57,7 @@ func newPorts(c Config, h handlers, log *zap.Logger) ([]port, error) {
 		return nil, err
 	}
 	ports := []port{
-		grpcPort(c.GRPC.Addr, options, h.health, h.service, h.quotas),
+		grpcPort(c.GRPC.Addr, options, h.health, h.service, h.authz, h.quotas),
 		httpPort("admin", c.Admin.Addr, h.admin, log),
 		httpPort("HTTP", c.HTTP.Addr, httpRoutes(c.HTTP, h), log),
 	}

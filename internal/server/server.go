@@ -11,9 +11,11 @@ import (
 	"go.uber.org/zap"
 
 	"envoy-rls/internal/admin"
+	"envoy-rls/internal/authz"
 	"envoy-rls/internal/config"
 	"envoy-rls/internal/desc"
 	"envoy-rls/internal/engine"
+	"envoy-rls/internal/feed"
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/limits/table"
 	"envoy-rls/internal/membackend"
@@ -79,14 +81,18 @@ func New(c Config, version string, log *zap.Logger) (*Server, error) {
 		monitor.Rejected(reason)
 		fleet.Rejected(reason)
 	}
+	noticed := func(notice feed.Notice) {
+		monitor.Noticed(notice)
+		fleet.Noticed(notice)
+	}
 	service := rls.NewService(rls.Options{
 		Engine: core, HasRules: rules.loaded.Load,
-		Rejected: rejected, Logger: log,
+		Rejected: rejected, Noticed: noticed, Logger: log,
 		Shadow: c.Answers.Shadow, EchoMetadata: c.Answers.EchoMetadata,
 		LimitHeaders: c.Answers.LimitHeaders, RequestHeaders: c.Answers.RequestHeaders, UnitHeaders: c.Answers.UnitHeaders,
 	})
 	health := newHealth(c.Life, rules, keeper, redis)
-	ports, err := newPorts(c, handlers{service, quotas, adminHandler, health, monitor, rejected}, log)
+	ports, err := newPorts(c, handlers{service, authz.NewService(service, c.Answers.Authz), quotas, adminHandler, health, monitor, rejected}, log)
 	if err != nil {
 		return nil, err
 	}

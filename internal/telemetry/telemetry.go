@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc"
 
 	"envoy-rls/internal/engine"
+	"envoy-rls/internal/feed"
 	"envoy-rls/internal/ledger"
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/telemetry/metrics"
@@ -104,6 +105,14 @@ func (t *Telemetry) Rejected(reason string) {
 func (t *Telemetry) Evicted() {
 	t.metrics.Evicted()
 	t.sampledLog.Warn("Memory is full, so counters in use are being forgotten and their clients get a new budget: raise --memory-counters")
+}
+
+// Noticed counts a call that lacked what a domain's list needs, and says so in the log once a minute.
+func (t *Telemetry) Noticed(n feed.Notice) {
+	t.metrics.Outdated(n.Domain)
+	if line := t.sampledLog.Check(zap.WarnLevel, n.Summary()); line != nil {
+		line.Write(zap.String("domain", n.Domain), zap.String("lacks", string(n.Lacks)), zap.String("advice", n.Advice()))
+	}
 }
 
 // Reloaded records an attempt to load the rules, the first included.

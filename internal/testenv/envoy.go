@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"net/netip"
+	"os"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -44,12 +45,20 @@ func StartEnvoy(tb TB, config string, hosts Hosts) *Envoy {
 	moved, err := yaml.Marshal(b)
 	must(tb, err)
 
-	e.Process = Start(tb, Program(tb, "envoy"),
+	e.Process = Start(tb, envoyProgram(tb),
 		"--config-path", TempFile(tb, "envoy.yaml", string(moved)),
 		"--disable-hot-restart", "--concurrency", "1",
 		"--log-level", "warn", "--file-flush-interval-msec", "50")
 	e.AwaitOK(e.AdminURL + "/ready")
 	return e
+}
+
+// envoyProgram is $ENVOY if that is set, so that tests can try another release.
+func envoyProgram(tb TB) string {
+	if path := os.Getenv("ENVOY"); path != "" {
+		return path
+	}
+	return Program(tb, "envoy")
 }
 
 // These types name the parts of a bootstrap that hold addresses. All other

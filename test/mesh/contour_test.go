@@ -18,4 +18,7 @@ func TestContourManifests(t *testing.T) {
 	output := mesh{api, t}.follow("kubernetes.md", "envoy/contour")
 	assert.Contains(t, output, "httpproxy.projectcontour.io/backend created")
 	assert.Contains(t, output, "extensionservice.projectcontour.io/envoy-rls created")
+
+	output = mesh{api, t}.follow("authorization.md", "--for contour", "RULES="+rulesForBoth)
+	assert.Contains(t, output, "extensionservice.projectcontour.io/envoy-rls configured")
 }

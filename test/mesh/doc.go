@@ -1,4 +1,4 @@
-// Package mesh follows docs/kubernetes.md under the real istiod and Envoy Gateway. `make mesh` runs it, as root.
+// Package mesh follows docs/kubernetes.md and docs/authorization.md under the real istiod and Envoy Gateway. `make mesh` runs it, as root.
 //
 // The API server, etcd, the controller manager and the two controllers are real, and so are Envoy and Redis. The tests
 // play the node: a container is a process, in a network namespace of its pod and a root of its own, and a Service is a TCP

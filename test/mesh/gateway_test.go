@@ -26,14 +26,17 @@ type gateway struct {
 	urls  []string // of its two proxies
 }
 
-// startGateway installs Envoy Gateway with its own rate limit service, which is the reference.
-func startGateway(t *testing.T) gateway {
+// withReference has Envoy Gateway run its own rate limit service, which is the reference.
+const withReference = `--set config.envoyGateway.extensionApis.enableLua=true \
+	--set-json 'config.envoyGateway.rateLimit={"backend": {"type": "Redis", "redis": {"url": "redis.envoy-rls:6379"}}, "timeout": "1s"}'`
+
+// startGateway installs Envoy Gateway, with further flags for Helm.
+func startGateway(t *testing.T, flags string) gateway {
 	g := gateway{mesh: start(t), chart: t.TempDir()}
 	g.run(fmt.Sprintf(`cp -r --no-preserve=mode %q/charts/gateway-helm/. %q
 		sed 's|${GatewayImage}|docker.io/envoyproxy/gateway:given|; s|${GatewayImagePullPolicy}|Never|' %[2]q/values.tmpl.yaml >%[2]q/values.yaml
-		helm install eg %[2]q --namespace envoy-gateway-system --create-namespace --wait --set config.envoyGateway.extensionApis.enableLua=true \
-			--set-json 'config.envoyGateway.rateLimit={"backend": {"type": "Redis", "redis": {"url": "redis.envoy-rls:6379"}}, "timeout": "1s"}'`,
-		cluster.Module(t, envoyGateway), g.chart))
+		helm install eg %[2]q --namespace envoy-gateway-system --create-namespace --wait %[3]s`,
+		cluster.Module(t, envoyGateway), g.chart, flags))
 	g.Apply(t, testenv.RepoFile(t, "test/mesh/testdata/gateway-routes.yaml"))
 	g.awaitRollout(gatewaySystem, "proxy")
 	g.urls = g.proxies(gatewaySystem, "app.kubernetes.io/component=proxy")
@@ -61,7 +64,7 @@ func (g gateway) underTraffic(change func()) {
 }
 
 func TestEnvoyGateway(t *testing.T) {
-	g := startGateway(t)
+	g := startGateway(t, withReference)
 	step := func(name string, run func(t *testing.T, g gateway)) {
 		if !t.Run(name, func(t *testing.T) { run(t, gateway{g.in(t), g.chart, g.urls}) }) {
 			t.FailNow() // Each step builds on the last.

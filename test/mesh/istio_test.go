@@ -39,7 +39,7 @@ func startIstio(t *testing.T) istio {
 		kubectl get configmap backend -o jsonpath='{.data.envoy\.yaml}' | kubectl -n shop create configmap backend --from-file envoy.yaml=/dev/stdin`)
 
 	istiod := exec.Command(given(t, "ISTIOD"), "discovery", "--kubeconfig", m.Kubeconfig, "--httpAddr=127.0.0.1:15014", "--httpsAddr=", "--secureGRPCAddr=",
-		"--monitoringAddr=", "--ctrlz_port=0", "--meshConfig", testenv.TempFile(t, "mesh", "enableAutoMtls: false"))
+		"--monitoringAddr=", "--ctrlz_port=0", "--meshConfig", testenv.TempFile(t, "mesh", "enableAutoMtls: false"+provider(t)))
 	istiod.Dir, istiod.Env = t.TempDir(), []string{
 		"PILOT_ENABLE_METADATA_EXCHANGE=false", "PILOT_ENABLE_ALPN_FILTER=false", // Plain Envoy lacks these filters.
 		"VALIDATION_WEBHOOK_CONFIG_NAME=", "INJECTION_WEBHOOK_CONFIG_NAME=", "PILOT_ENABLE_AMBIENT=true",

@@ -16,8 +16,10 @@ import (
 	"envoy-rls/internal/testenv"
 )
 
-// waypoint reads what istiod makes for one. Plain Envoy cannot run that, so no request is sent.
-func waypoint(t *testing.T, m istio) {
+const serviceCluster = "outbound|8081||envoy-rls.envoy-rls.svc.cluster.local"
+
+// startWaypoint returns what reads istiod's resources for one. Plain Envoy cannot run those, so no request is sent.
+func startWaypoint(t *testing.T, m istio) (given func(kind string) (encoded string)) {
 	m.Apply(t, testenv.RepoFile(t, "test/mesh/testdata/waypoint.yaml"))
 	const labels = `{"app": "waypoint", "gateway.networking.k8s.io/gateway-name": "waypoint", "gateway.istio.io/managed": "istio.io-mesh-controller"}`
 	m.startProxy(istioProxy{"waypoint", "shop", "waypoint", labels, 1})
@@ -26,7 +28,7 @@ func waypoint(t *testing.T, m istio) {
 		"metadata": {"NAMESPACE": "shop", "CLUSTER_ID": "Kubernetes", "ISTIO_VERSION": "1.31.0", "LABELS": `+labels+`}}`), node))
 	ads := discoveryv3.NewAggregatedDiscoveryServiceClient(testenv.Dial(t, "127.0.0.1:15010"))
 	// Names stand as plain text in the encoded resources.
-	given := func(kind string) (encoded string) {
+	given = func(kind string) (encoded string) {
 		stream, err := ads.StreamAggregatedResources(t.Context())
 		require.NoError(t, err)
 		require.NoError(t, stream.Send(&discoveryv3.DiscoveryRequest{Node: node, TypeUrl: kind}))
@@ -38,17 +40,21 @@ func waypoint(t *testing.T, m istio) {
 		return encoded
 	}
 
-	const cluster = "outbound|8081||envoy-rls.envoy-rls.svc.cluster.local"
 	testenv.Eventually(t, "the waypoint to serve carts", func() bool {
 		pause()
 		return strings.Contains(given(resource.ListenerType), "carts.shop.svc.cluster.local")
 	})
-	assert.NotContains(t, given(resource.ListenerType), cluster)
+	return given
+}
+
+func waypoint(t *testing.T, m istio) {
+	given := startWaypoint(t, m)
+	assert.NotContains(t, given(resource.ListenerType), serviceCluster)
 	m.install("--values deploy/helm/istio-waypoint-values.yaml")
 	testenv.Eventually(t, "the filter, its actions and its cluster", func() bool {
 		pause()
 		listeners := given(resource.ListenerType)
-		return strings.Contains(listeners, cluster) && strings.Contains(listeners, "x-user-id") && strings.Contains(given(resource.ClusterType), cluster)
+		return strings.Contains(listeners, serviceCluster) && strings.Contains(listeners, "x-user-id") && strings.Contains(given(resource.ClusterType), serviceCluster)
 	})
 	m.awaitFilterOn()
 }

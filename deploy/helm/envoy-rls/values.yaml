@@ -13,8 +13,8 @@ imagePullSecrets: []
 #   rules:
 #     api:
 #       domain: api
-#       descriptors:
-#         - {key: user, rate_limit: {requests_per_unit: 100, unit: minute}}
+#       limits:
+#         - {name: clients, per: address, rate: 100/minute}
 rules: {}
 # In place of rules: a ConfigMap of yours, each key of which is a rule file.
 existingRulesConfigMap: ""
@@ -128,7 +128,14 @@ dashboard:
   enabled: false
   labels: {grafana_dashboard: "1"}
 
-# EnvoyFilters that make Istio's proxies ask this service.
+# For calls by the authorization API that do not say, as Istio's do not; see docs/authorization.md.
+authz:
+  # By default, the only domain that has limits.
+  domain: ""
+  # How many HTTP proxies in front of Envoy append to X-Forwarded-For.
+  trustedHops: 0
+
+# What makes Istio's proxies ask this service. For a limits: list, envoy-rls generate --for helm writes these values.
 istio:
   enabled: false
   # Which proxies; see docs/kubernetes.md. In Istio's root namespace the filter reaches those of every namespace.
@@ -138,7 +145,11 @@ istio:
   # With neither of these it selects every gateway. Sidecars need labels, and waypoints need targetRefs.
   workloadLabels: {} # such as {istio: ingressgateway}
   targetRefs: [] # such as [{group: gateway.networking.k8s.io, kind: Gateway, name: waypoint}]
-  # Required: the domain of the rules.
+  # HTTP filters to put before the router, in order. The chart points the rate limit filters among them at this release.
+  httpFilters: []
+  # In place of any EnvoyFilter: a CUSTOM AuthorizationPolicy with this provider, which must be in Istio's meshConfig first.
+  authzProvider: ""
+  # The rest is for a descriptor tree, and needs its domain.
   domain: ""
   timeout: 0.1s
   # Whether to refuse requests while the service itself is unreachable.

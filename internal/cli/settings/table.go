@@ -119,6 +119,8 @@ func (s *Settings) answerSettings() []setting {
 	names, upstream, standard := &s.raw.headerNames, &s.raw.requestHeaderNames, rls.Draft06Headers
 	return []setting{
 		{"shadow-mode", "SHADOW_MODE", boolean(&s.Answers.Shadow), "Count and report, but let every call pass"},
+		{"authz-domain", "", text(&s.Answers.Authz.Domain, "NAME"), "The domain for [authorization calls](authorization.md) that name none. By default, the only one that has `limits:`"},
+		{"trusted-hops", "", integer(&s.Answers.Authz.TrustedHops, 0, 100), "For authorization calls that do not say: how many HTTP proxies in front of Envoy append to `X-Forwarded-For`"},
 		{"max-held", "", integer(&s.Answers.MaxHeld, 1, 1_000_000).or(strconv.Itoa(engine.DefaultMaxHeld)), "How many calls leaky buckets may be holding, over all replicas. Keep it to half of the `max_requests` of Envoy's circuit breaker"},
 		{"memory-counters", "", integer(&s.Answers.MemoryCounters, 1, 100_000_000).or(strconv.Itoa(membackend.DefaultSize)), "How many counters a replica keeps in its own memory: all of them without Redis, and otherwise its `local` shares"},
 		{"", "LOCAL_CACHE_SIZE_IN_BYTES", integer(&s.Answers.LocalCacheBytes, 0, math.MaxInt), "Above 0, a limit that is charged `always` stops charging once it is past its amount, so a flood on it does not reach Redis. The size does not matter"},

@@ -35,6 +35,7 @@ type recorder struct {
 	byLimit         *series.Table[LimitKey, counters]
 	byDomain        *series.Table[string, modeCounters]
 	rejections      rejections
+	notices         notices
 
 	called  atomic.Bool             // since the start
 	lostAt  time.Time               // when a limit that is not counted was last used

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"envoy-rls/internal/feed"
 	"envoy-rls/internal/telemetry/top"
 )
 
@@ -42,6 +43,7 @@ type report struct {
 	Top     top.Report
 	Traffic *Traffic
 	Called  bool // since it started
+	Notices []feed.Notice
 }
 
 // encoder keeps its compressor, which is large, from one report to the next.

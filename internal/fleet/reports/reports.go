@@ -115,7 +115,10 @@ func (f *Fleet) Run(ctx context.Context) {
 }
 
 func (f *Fleet) report() *report {
-	return &report{Replica: f.options.Replica(), Top: f.options.Top.Report(), Traffic: f.recorder.traffic.Load(), Called: f.recorder.called.Load()}
+	return &report{
+		Replica: f.options.Replica(), Top: f.options.Top.Report(), Traffic: f.recorder.traffic.Load(), Called: f.recorder.called.Load(),
+		Notices: f.recorder.notices.recent(),
+	}
 }
 
 // View returns the state of all replicas, which the caller must not change. However many ask, the board is read at

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"envoy-rls/internal/feed"
 	"envoy-rls/internal/fleet/board"
 	"envoy-rls/internal/telemetry/top"
 )
@@ -23,6 +24,7 @@ type View struct {
 
 	Keys    top.Report // the tallies of all
 	Traffic *Traffic
+	Notices []feed.Notice // of the last minute, from each replica that has them
 
 	cutReports int              // that may lack some limits
 	inCut      map[LimitKey]int // how many of those have each limit
@@ -72,6 +74,7 @@ func (v *View) add(r *report, running bool) {
 		}
 	}
 	if running {
+		v.Notices = append(v.Notices, r.Notices...)
 		own := newTraffic(v.Traffic.End)
 		own.add(&Traffic{End: r.Traffic.End, Calls: r.Traffic.Calls, Failures: r.Traffic.Failures})
 		calls := own.Calls.Last(time.Minute)

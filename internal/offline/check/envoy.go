@@ -35,6 +35,7 @@ func Envoy(rules *limits.RuleSet, files ...config.File) (problems config.Problem
 	for _, request := range envoy.Requests {
 		c.reservations(request)
 	}
+	envoy.Unchecked = append(envoy.Unchecked, c.feeds(envoy.Feeds)...)
 	for _, f := range envoy.Filters {
 		if !c.busy[f] && !f.Routine {
 			c.domains(f.Domain)
@@ -236,12 +237,16 @@ func (c *comparison) unmatched(d *envoyconfig.Descriptor, domains []*limits.Doma
 func (c *comparison) matches(domain *limits.Domain, shape explain.Shape) bool {
 	j := journey{domain: domain.Name, shape: shape.String()}
 	if _, known := c.matched[j]; !known {
-		c.matched[j] = slices.ContainsFunc(explain.Reach(domain, shape), func(r *limits.Rule) bool { return explain.Decides(r) || idle(r) })
+		c.matched[j] = forList(domain, shape) ||
+			slices.ContainsFunc(explain.Reach(domain, shape), func(r *limits.Rule) bool { return explain.Decides(r) || idle(r) })
 	}
 	return c.matched[j]
 }
 
 func (c *comparison) unreached(domain *limits.Domain) {
+	if domain.List != nil && len(domain.Rules) == 0 {
+		return
+	}
 	sent := c.sent[domain]
 	if len(sent) == 0 {
 		c.add(config.Warning, domain.Source, "Envoy sends no descriptors to the domain %q", domain.Name)

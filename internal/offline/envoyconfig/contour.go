@@ -61,15 +61,20 @@ func (r *reader) contourFilter(service, policy protoyaml.Node) httpFilter {
 		if named.Get("name").Text() != name && named.Text() != extension.Get("metadata", "namespace").Text()+"/"+name {
 			continue
 		}
-		if !spec.Get("protocol").Present() && !spec.Get("validation").Present() {
-			r.warnf(spec.Source(), "Contour calls an ExtensionService over TLS, so no call reaches a service without it; set protocol: h2c, or h2 for TLS")
-		} else if spec.Get("protocol").Text() != "h2c" {
-			r.unchecked("that the service has TLS, which Contour uses unless the ExtensionService has protocol: h2c")
-		}
+		r.checkExtensionProtocol(spec)
 		// "infinity" gives 0, which is none.
 		f.Timeout, _ = time.ParseDuration(cmp.Or(spec.Get("timeoutPolicy", "response").Text(), defaultTimeout.String()))
 	}
 	return f
+}
+
+// checkExtensionProtocol takes the spec of an ExtensionService.
+func (r *reader) checkExtensionProtocol(spec protoyaml.Node) {
+	if !spec.Get("protocol").Present() && !spec.Get("validation").Present() {
+		r.warnf(spec.Source(), "Contour calls an ExtensionService over TLS, so no call reaches a service without it; set protocol: h2c, or h2 for TLS")
+	} else if spec.Get("protocol").Text() != "h2c" {
+		r.unchecked("that the service has TLS, which Contour uses unless the ExtensionService has protocol: h2c")
+	}
 }
 
 func (r *reader) contourRateLimits(policy protoyaml.Node) (items []*routev3.RateLimit) {

@@ -21,6 +21,8 @@ type parts struct {
 	networkFilters []placed[*listenerv3.Filter] // of listeners, or on their own
 	managers       []placed[*hcmv3.HttpConnectionManager]
 	looseFilters   []placed[*hcmv3.HttpFilter] // outside any manager: discovered by name, or an excerpt
+	looseSettings  protoyaml.Node              // a typed_per_filter_config outside any route
+	listeners      []*listenerv3.Listener
 	routeConfigs   []*routev3.RouteConfiguration
 	clusters       []*clusterv3.Cluster
 	localKeys      [][]string        // of the local rate limit filter's descriptors
@@ -88,6 +90,8 @@ func (r *reader) discover(key string, n protoyaml.Node, mode protoyaml.Mode, p *
 	switch {
 	case slices.ContainsFunc(notInForce, func(name string) bool { return protoyaml.SameField(key, name) }):
 		return
+	case protoyaml.SameField(key, "typed_per_filter_config") && !r.looseSettings.Present():
+		r.looseSettings = n
 	case protoyaml.SameField(key, "error_state"):
 		r.readRefusedUpdate(n)
 		return
@@ -164,6 +168,7 @@ func (r *reader) readCluster(n protoyaml.Node, mode protoyaml.Mode, p *proxy) {
 }
 
 func (r *reader) readListener(listener *listenerv3.Listener, p *proxy) {
+	r.listeners = append(r.listeners, listener)
 	for _, chain := range append(slices.Clip(listener.GetFilterChains()), listener.GetDefaultFilterChain()) {
 		for _, filter := range chain.GetFilters() {
 			r.networkFilters = append(r.networkFilters, placed[*listenerv3.Filter]{filter, p})

@@ -21,6 +21,7 @@ import (
 type Config struct {
 	Filters     []*Filter
 	Descriptors []*Descriptor
+	Feeds       []*Feed
 	Requests    [][]Send // for each route, all that one request can send
 
 	Findings  yamlfile.Problems // what will not work as meant, whatever the rules are
@@ -86,6 +87,7 @@ func Read(files ...yamlfile.File) (*Config, yamlfile.Problems) {
 	r.followManagers()
 	r.followPatches()
 	r.followHTTPProxies()
+	r.followAuthorizations()
 	r.reportDoubts()
 	r.reportDisplaced()
 	if len(files) > 0 && len(r.config.Filters) == 0 {
@@ -113,8 +115,9 @@ func (r *reader) reportNoFilter(file string) {
 type reader struct {
 	*protoyaml.Decoder
 	parts
-	mesh    mesh
-	contour contour
+	mesh           mesh
+	contour        contour
+	authorizations authorizations
 
 	config      Config
 	said        map[yamlfile.Problem]bool

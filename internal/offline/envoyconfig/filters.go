@@ -64,7 +64,7 @@ func (r *reader) followManagers() {
 		r.follow(manager{m.part, m.proxy, r.routesOf(m.part), whole})
 	}
 	for _, loose := range r.looseFilters {
-		if !discovered[loose.part] && r.callsService(loose.part) {
+		if !discovered[loose.part] && (r.callsService(loose.part) || r.asksByAuthz(loose.part)) {
 			config := &hcmv3.HttpConnectionManager{HttpFilters: []*hcmv3.HttpFilter{loose.part}}
 			r.follow(manager{config, loose.proxy, r.routesIn(r.routeConfigs...), excerpt})
 			r.unchecked("the order of filters, and how the client's address is found, for a filter that is given without its listener")

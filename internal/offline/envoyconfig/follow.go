@@ -21,7 +21,7 @@ type use struct {
 
 // follow takes a request of each route through a manager's filters.
 func (r *reader) follow(m manager) {
-	filters := r.httpFilters(m)
+	filters := r.takeFeeds(m, r.httpFilters(m))
 	for _, rt := range m.routes {
 		r.followRoute(rt, filters, m)
 		r.checkUpstream(rt, m)

@@ -12,13 +12,14 @@ import (
 var looksLikeEnvoy = regexp.MustCompile(`(?m)(^\s*(- )?|["'{,]\s*)(static_?[rR]esources|filter_?[cC]hains|virtual_?[hH]osts|load_?[aA]ssignment)["']?\s*:`).MatchString
 
 // looksLikeContour finds Contour's own configuration file.
-var looksLikeContour = regexp.MustCompile(`(?m)^rateLimitService\s*:`).MatchString
+var looksLikeContour = regexp.MustCompile(`(?m)^(rateLimitService|globalExtAuth)\s*:`).MatchString
 
 // readManifest reads a Kubernetes object.
 func (r *reader) readManifest(object protoyaml.Node) {
 	group, _, _ := strings.Cut(object.Get("apiVersion").Text(), "/")
 	spec := object.Get("spec")
 	switch kind := object.Get("kind").Text(); {
+	case r.readAuthorization(object):
 	case kind == "ConfigMap":
 		r.readConfigMap(object)
 	case kind == "EnvoyFilter":

@@ -21,6 +21,7 @@ func TestGeneratedTableOfMetrics(t *testing.T) {
 	NewRedis(s.registry, []string{"any"})
 	NewNotifications(s.registry, []string{"any"})
 	s.Rejected("any")
+	s.Outdated("any")
 	s.call(1, inShop("user=a,rls.reserve=1"))
 	NewQuotas(s.registry).Watch(quotaService{{Domain: "shop", Limit: configtest.Rules(t, "rules.yaml", shop).Limits[0]}})
 	families, err := s.registry.Gather()

@@ -33,6 +33,7 @@ type Metrics struct {
 	refundsIgnored prometheus.Counter
 	evictions      prometheus.Counter
 	rejected       *prometheus.CounterVec
+	outdated       *prometheus.CounterVec
 	reloads        *reloads
 }
 
@@ -69,8 +70,12 @@ func New(registry prometheus.Registerer, options Options) *Metrics {
 		}),
 		rejected: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "envoy_rls_rejected_calls_total",
-			Help: "Calls on which no rule was tried, by reason: abandoned, overloaded, malformed, too_large, no_domain, no_descriptors, no_rules, panic.",
+			Help: "Calls on which no rule was tried, by reason: abandoned, overloaded, malformed, too_large, no_domain, no_authz_domain, no_descriptors, no_rules, panic.",
 		}, []string{"reason"}),
+		outdated: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "envoy_rls_outdated_envoy_calls_total",
+			Help: "Calls from an Envoy that does not send all that the domain's limits need. Run generate again.",
+		}, []string{"domain"}),
 	}
 	build := with.NewGauge(prometheus.GaugeOpts{
 		Name:        "envoy_rls_build_info",
@@ -106,6 +111,9 @@ func (m *Metrics) Observe(v *engine.Verdict, took time.Duration) {
 
 // Rejected counts a call that was not decided. The reason must be one of a few constants.
 func (m *Metrics) Rejected(reason string) { m.rejected.WithLabelValues(reason).Inc() }
+
+// Outdated counts a call that lacked what a domain's list needs. The domain must be one of the rules.
+func (m *Metrics) Outdated(domain string) { m.outdated.WithLabelValues(domain).Inc() }
 
 // Evicted counts a counter that memory had no room for.
 func (m *Metrics) Evicted() { m.evictions.Inc() }

@@ -1,4 +1,4 @@
-# An application that answers 200, says that it used 250 tokens, and listens on port 8000.
+# An application that answers 200, says that it used 250 tokens, or under /v1/ many more, and listens on port 8000.
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: backend}
@@ -15,7 +15,10 @@ data:
                     stat_prefix: http
                     route_config:
                       response_headers_to_add: [{header: {key: x-tokens-used, value: "250"}}]
-                      virtual_hosts: [{name: all, domains: ["*"], routes: [{match: {prefix: /}, direct_response: {status: 200}}]}]
+                      virtual_hosts: [{name: all, domains: ["*"], routes: [
+                        {match: {prefix: /v1/}, response_headers_to_add: [{header: {key: content-type, value: application/json}, append_action: OVERWRITE_IF_EXISTS_OR_ADD}],
+                         direct_response: {status: 200, body: {inline_string: '{"usage": {"prompt_tokens": 250000, "completion_tokens": 150000}}'}}},
+                        {match: {prefix: /}, direct_response: {status: 200}}]}]
                     http_filters: [{name: router, typed_config: {"@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router}}]
 ---
 apiVersion: apps/v1

@@ -38,6 +38,12 @@ spec:
             - --admin-addr={{ if not (include "envoy-rls.adminOpen" .) }}127.0.0.1{{ end }}:6070
             - --drain={{ int .Values.drainSeconds }}s
             - --replicas={{ ternary .Values.autoscaling.minReplicas .Values.replicas .Values.autoscaling.enabled | max 1 }}
+            {{- with (.Values.authz).domain }}
+            - {{ printf "--authz-domain=%s" . | quote }}
+            {{- end }}
+            {{- with (.Values.authz).trustedHops }}
+            - --trusted-hops={{ int . }}
+            {{- end }}
             {{- range $name, $table := .Values.tables }}
             - --table={{ $name }}=/etc/envoy-rls/tables/{{ $name }}.csv
             {{- if kindIs "map" $table }}

@@ -3,6 +3,22 @@
 {{- $host := printf "%s.%s" (include "envoy-rls.name" .) (include "envoy-rls.zone" .) }}
 {{- /* Releases from several namespaces may meet in the proxies' one. */}}
 {{- $metadata := dict "root" . "namespace" $istio.namespace "name" (printf "%s.%s" (include "envoy-rls.name" .) .Release.Namespace) }}
+{{- if $istio.authzProvider }}
+apiVersion: security.istio.io/v1
+kind: AuthorizationPolicy
+{{ include "envoy-rls.metadata" $metadata }}
+spec:
+  {{- with $istio.workloadLabels }}
+  selector:
+    matchLabels: {{- toYaml . | nindent 6 }}
+  {{- end }}
+  {{- with $istio.targetRefs }}
+  targetRefs: {{- toYaml . | nindent 4 }}
+  {{- end }}
+  action: CUSTOM
+  provider: {name: {{ quote $istio.authzProvider }}}
+  rules: [{}]
+{{- else }}
 apiVersion: networking.istio.io/v1alpha3
 kind: EnvoyFilter
 {{ include "envoy-rls.metadata" $metadata }}
@@ -18,7 +34,17 @@ spec:
   targetRefs: {{- toYaml . | nindent 4 }}
   {{- end }}
   configPatches:
-    {{- if or $istio.rateLimits (not $istio.quotaBucket) }}
+    {{- range $filter := $istio.httpFilters }}
+    {{- if hasSuffix ".ratelimit.v3.RateLimit" (index $filter.typed_config "@type") }}
+      {{- $grpc := dict "envoy_grpc" (dict "cluster_name" (printf "outbound|8081||%s" $host) "authority" $host) }}
+      {{- $_ := set $filter.typed_config "rate_limit_service" (dict "transport_api_version" "V3" "grpc_service" $grpc) }}
+    {{- end }}
+    - {{- include "envoy-rls.beforeRouter" $istio.context | nindent 6 }}
+      patch:
+        operation: INSERT_BEFORE
+        value: {{- toYaml $filter | nindent 10 }}
+    {{- end }}
+    {{- if or $istio.rateLimits (not (or $istio.quotaBucket $istio.httpFilters)) }}
     - {{- include "envoy-rls.beforeRouter" $istio.context | nindent 6 }}
       patch:
         operation: INSERT_BEFORE
@@ -67,4 +93,5 @@ spec:
           rate_limits: {{- toYaml . | nindent 12 }}
           {{- end }}
     {{- end }}
+{{- end }}
 {{- end }}

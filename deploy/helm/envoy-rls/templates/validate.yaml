@@ -29,8 +29,14 @@
   {{- if and .networkPolicy.enabled .serviceMonitor.enabled (not .networkPolicy.httpFrom) }}
     {{- $problems = append $problems "set networkPolicy.httpFrom, or Prometheus cannot reach the metrics" }}
   {{- end }}
-  {{- if and .istio.enabled (not .istio.domain) }}
-    {{- $problems = append $problems "set istio.domain to the domain of your rules" }}
+  {{- if and .istio.enabled (not .istio.domain) (or .istio.rateLimits .istio.quotaBucket (not (or .istio.httpFilters .istio.authzProvider))) }}
+    {{- $problems = append $problems "set istio.domain to the domain of your rules, or add the values from envoy-rls generate --for helm" }}
+  {{- end }}
+  {{- if and .istio.authzProvider (or .istio.httpFilters .istio.rateLimits .istio.quotaBucket) }}
+    {{- $problems = append $problems "istio.authzProvider makes no EnvoyFilter, so leave out istio.httpFilters, rateLimits and quotaBucket" }}
+  {{- end }}
+  {{- if and .istio.enabled .istio.authzProvider (not .istio.workloadLabels) (not .istio.targetRefs) }}
+    {{- $problems = append $problems "set istio.workloadLabels or istio.targetRefs: without them, an AuthorizationPolicy is for sidecars too" }}
   {{- end }}
   {{- if and .istio.enabled (ne .istio.context "GATEWAY") (not .istio.workloadLabels) (not .istio.targetRefs) }}
     {{- $problems = append $problems "set istio.workloadLabels to the labels of the sidecars to limit, or istio.targetRefs to a waypoint" }}
