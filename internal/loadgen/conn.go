@@ -13,7 +13,6 @@ import (
 	"strings"
 	"time"
 
-	rlsv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
 
@@ -79,7 +78,7 @@ type conn struct {
 	unacknowledged   uint32 // DATA bytes received since the last WINDOW_UPDATE
 }
 
-func dial(ctx context.Context, addr string, tlsFor func(host string) *tls.Config, timeout time.Duration, o owner) (*conn, error) {
+func dial(ctx context.Context, addr, method string, tlsFor func(host string) *tls.Config, timeout time.Duration, o owner) (*conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	network, target, authority, scheme := "tcp", addr, addr, "http"
@@ -96,7 +95,7 @@ func dial(ctx context.Context, addr string, tlsFor func(host string) *tls.Config
 	if err != nil {
 		return nil, fmt.Errorf("connect to %s: %w", addr, err)
 	}
-	c := newConn(socket, requestHeaders(scheme, authority, timeout), timeout, o)
+	c := newConn(socket, requestHeaders(scheme, authority, method, timeout), timeout, o)
 	if err := c.handshake(ctx); err != nil {
 		c.close()
 		return nil, fmt.Errorf("%s does not answer as gRPC over %s: %w", addr, scheme, err)
@@ -104,11 +103,11 @@ func dial(ctx context.Context, addr string, tlsFor func(host string) *tls.Config
 	return c, nil
 }
 
-func requestHeaders(scheme, authority string, timeout time.Duration) []hpack.HeaderField {
+func requestHeaders(scheme, authority, method string, timeout time.Duration) []hpack.HeaderField {
 	return []hpack.HeaderField{
 		{Name: ":method", Value: "POST"},
 		{Name: ":scheme", Value: scheme},
-		{Name: ":path", Value: rlsv3.RateLimitService_ShouldRateLimit_FullMethodName},
+		{Name: ":path", Value: method},
 		{Name: ":authority", Value: authority},
 		{Name: "content-type", Value: "application/grpc"},
 		{Name: "te", Value: "trailers"},

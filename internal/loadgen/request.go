@@ -8,9 +8,12 @@ import (
 	"strconv"
 	"strings"
 
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	commonv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
+	authv3 "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
 	rlsv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"envoy-rls/internal/limits"
 )
@@ -33,6 +36,8 @@ type Request struct {
 	Domain      string
 	Descriptors []Descriptor
 	Cost        uint32 // hits_addend; 0 means 1
+	// With Check, the call is the authorization API's, and the first descriptor has the headers of the request that it asks about.
+	Check bool
 
 	// Calls take the keys 0 to Keys-1 in turn, so each key gets an equal share. Numbers are padded with zeros to the
 	// width of the largest. 0 means 1.
@@ -82,7 +87,23 @@ func (r Request) encode() (*template, error) {
 	return t, nil
 }
 
+func (r Request) method() string {
+	if r.Check {
+		return authv3.Authorization_Check_FullMethodName
+	}
+	return rlsv3.RateLimitService_ShouldRateLimit_FullMethodName
+}
+
 func (r Request) marshal(number string) ([]byte, error) {
+	var request proto.Message = r.rateLimitRequest(number)
+	if r.Check {
+		request = r.checkRequest(number)
+	}
+	prefix := binary.BigEndian.AppendUint32([]byte{0}, uint32(proto.Size(request)))
+	return proto.MarshalOptions{Deterministic: true}.MarshalAppend(prefix, request)
+}
+
+func (r Request) rateLimitRequest(number string) *rlsv3.RateLimitRequest {
 	request := &rlsv3.RateLimitRequest{Domain: r.Domain, HitsAddend: r.Cost}
 	for _, d := range r.Descriptors {
 		descriptor := &commonv3.RateLimitDescriptor{}
@@ -93,8 +114,30 @@ func (r Request) marshal(number string) ([]byte, error) {
 		}
 		request.Descriptors = append(request.Descriptors, descriptor)
 	}
-	prefix := binary.BigEndian.AppendUint32([]byte{0}, uint32(proto.Size(request)))
-	return proto.MarshalOptions{}.MarshalAppend(prefix, request)
+	return request
+}
+
+// checkRequest has the fields that Envoy fills in by default.
+func (r Request) checkRequest(number string) *authv3.CheckRequest {
+	headers := map[string]string{}
+	for _, e := range r.Descriptors[0] {
+		headers[e.Key] = strings.ReplaceAll(e.Value, KeyNumber, number)
+	}
+	peer := func(address string) *authv3.AttributeContext_Peer {
+		socket := &corev3.SocketAddress{Address: address, PortSpecifier: &corev3.SocketAddress_PortValue{PortValue: 50000}}
+		return &authv3.AttributeContext_Peer{Address: &corev3.Address{Address: &corev3.Address_SocketAddress{SocketAddress: socket}}}
+	}
+	return &authv3.CheckRequest{Attributes: &authv3.AttributeContext{
+		Source: peer("192.0.2.1"), Destination: peer("192.0.2.2"),
+		Request: &authv3.AttributeContext_Request{
+			Time: &timestamppb.Timestamp{Seconds: 1 << 31, Nanos: 1 << 29},
+			Http: &authv3.AttributeContext_HttpRequest{
+				Id: "12345678901234567890", Method: headers[":method"], Path: headers[":path"], Host: headers[":authority"], Scheme: headers[":scheme"],
+				Protocol: "HTTP/1.1", Headers: headers,
+			},
+		},
+		ContextExtensions: map[string]string{"domain": r.Domain},
+	}}
 }
 
 // forCall returns the message of call number n. It is valid until the next forCall.

@@ -66,7 +66,7 @@ func (r *response) outcome() outcome {
 
 // readAnswer skims the message, since decoding it would cost more than all the rest of a call.
 func readAnswer(message []byte) outcome {
-	o := outcome{message: message}
+	o, isCheck := outcome{message: message}, false
 	for rest := message; len(rest) > 0; {
 		field, kind, n := protowire.ConsumeField(rest)
 		if n < 0 {
@@ -76,10 +76,14 @@ func readAnswer(message []byte) outcome {
 			code, _ := protowire.ConsumeVarint(rest[protowire.SizeTag(field):])
 			o.refused = code == uint64(rlsv3.RateLimitResponse_OVER_LIMIT) // Envoy lets any other code pass
 		}
+		if field == overallCodeField && kind == protowire.BytesType { // A CheckResponse has a status there, which is empty for OK.
+			status, _ := protowire.ConsumeBytes(rest[protowire.SizeTag(field):])
+			o.refused, isCheck = len(status) > 0, true
+		}
 		rest = rest[n:]
 	}
 	if bytes.Contains(message, []byte(failureReason)) {
-		o.failureMode = decode(message).GetDynamicMetadata().GetFields()["reason"].GetStringValue() == failureReason
+		o.failureMode = isCheck || decode(message).GetDynamicMetadata().GetFields()["reason"].GetStringValue() == failureReason
 	}
 	return o
 }

@@ -39,7 +39,7 @@ func newWorker(ctx context.Context, r *run, index int) (*worker, error) {
 		return nil, err
 	}
 	w := &worker{run: r, addr: r.Addrs[index%len(r.Addrs)], request: request, slot: int64(index)}
-	w.conn, err = dial(ctx, w.addr, r.TLS, r.Timeout, w)
+	w.conn, err = dial(ctx, w.addr, r.Request.method(), r.TLS, r.Timeout, w)
 	return w, err
 }
 
@@ -142,7 +142,7 @@ func (w *worker) redial(ctx context.Context) *conn {
 	for !w.done() {
 		// Calls wait for a connection about as long as they would for an answer.
 		attempt, cancel := context.WithTimeout(ctx, max(w.run.Timeout, time.Second))
-		conn, err := dial(attempt, w.addr, w.run.TLS, w.run.Timeout, w)
+		conn, err := dial(attempt, w.addr, w.run.Request.method(), w.run.TLS, w.run.Timeout, w)
 		cancel()
 		if err == nil {
 			return conn

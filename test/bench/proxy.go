@@ -35,7 +35,11 @@ func startProxy(tb testenv.TB, config, serviceAddr string, w workload) *proxy {
 }
 
 func startCallingProxy(tb testenv.TB, serviceAddr string, w workload, timeout time.Duration) *proxy {
-	p := startProxy(tb, testenv.Replace(tb, envoyConfig, "TIMEOUT", fmt.Sprintf("%fs", timeout.Seconds())), serviceAddr, w)
+	config := envoyConfig
+	if w.items > 0 {
+		config = w.generatedEnvoy(tb)
+	}
+	p := startProxy(tb, testenv.Replace(tb, config, "TIMEOUT", fmt.Sprintf("%fs", timeout.Seconds())), serviceAddr, w)
 	p.run(100 * time.Millisecond)
 	if !strings.Contains(testenv.Get(tb, p.envoy.AdminURL+"/stats").Body, "ratelimit.ok:") {
 		tb.Fatalf("Envoy got no answer from the service")

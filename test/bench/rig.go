@@ -70,7 +70,8 @@ func (r *rig) warmUp() {
 	load.InFlight, load.Calls = 32, max(r.workload.keys, leastWarmUpCalls)
 	load.Rate = r.workload.rate // A workload with a rate of its own never passes it, or its peak memory would be another load's.
 	warm := r.run(load)
-	if warm.Decided() == 0 || warm.Limit == nil && r.contender.kind != empty {
+	limited := warm.Limit != nil || r.workload.check && r.store.stats(r.tb).keys >= float64(r.workload.keys) // A CheckResponse names no limit.
+	if warm.Decided() == 0 || !limited && r.contender.kind != empty {
 		r.tb.Fatalf("%s applied no limit in its warm-up: %+v", r.contender, warm)
 	}
 }

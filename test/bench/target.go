@@ -60,6 +60,8 @@ func targets() []target {
 		{"three", redis, redisCPU, shipped, atMost, 0.75},
 		{"items", "service CPU a call", serviceCPU, ours, atMost, 1.2},
 		{"long", "service CPU a call", serviceCPU, ours, atMost, 1.2},
+		{"check", "service CPU a call", serviceCPU, ours, atMost, 1.3},
+		{"generated", "added p50", addedP50, ours, atMost, 1.15},
 		{"hot", "calls miscounted", miscounted, "", atMost, 0},
 		{"hot", redis, redisCPU, shipped, atMost, 0.25},
 		{"cluster", calls, throughput, shipped, atLeast, 3},

@@ -38,6 +38,7 @@ type workload struct {
 	swapOnly bool
 	// With quota envoy-rls is used through its quota service, and a round lasts as long as Envoy takes to report.
 	quota bool
+	check bool     // it is asked by the authorization API
 	env   []string // of envoy-rls and the reference alike
 	rate  float64  // calls a second at a fixed rate; 0 for 80% of the reference's throughput on the baseline
 
@@ -72,6 +73,9 @@ func workloads() []workload {
 		like("everyday", "Everyday load", asShipped, func(w *workload) { w.mode, w.rate, w.keys = fixedRate, 2000, fewKeys }),
 		like("single", "One call at a time", all, func(w *workload) { w.keys, w.connections, w.inFlight = fewKeys, 1, 1 }),
 		like("envoy", "Through Envoy", []string{empty, shipped}, func(w *workload) { w.mode, w.keys = throughEnvoy, fewKeys }),
+		like("generated", "Through an Envoy from generate, one of a list's 50 items", nil, func(w *workload) {
+			w.variantOf, w.mode, w.keys, w.items = "envoy", throughEnvoy, fewKeys, 50
+		}),
 		like("quota", "Through Envoy's quota filter, 100 buckets", []string{calling, shipped}, func(w *workload) {
 			w.mode, w.quota, w.keys, w.unit = throughEnvoy, true, 100, "second"
 		}),
@@ -88,6 +92,9 @@ func workloads() []workload {
 		like("three", "Three descriptors, 100,000 keys each", asShipped, func(w *workload) { w.descriptors = 3 }),
 		like("items", "Three of a list's 50 items", nil, func(w *workload) { w.variantOf, w.descriptors, w.items = "three", 3, 50 }),
 		like("long", "Three of a list's 5,000 items", nil, func(w *workload) { w.variantOf, w.descriptors, w.items = "items", 3, 5000 }),
+		like("check", "Three of 50 items, by the authorization API", nil, func(w *workload) {
+			w.variantOf, w.descriptors, w.items, w.check = "items", 3, 50, true
+		}),
 		like("hot", "One hot key, three replicas", asShipped, func(w *workload) {
 			w.mode, w.keys, w.amount, w.unit, w.replicas = counted, 1, hotAmount, "year", 3
 		}),
@@ -168,6 +175,10 @@ func (w workload) value(n int64) string {
 
 func (w workload) request(value string) loadgen.Request {
 	r := loadgen.Request{Domain: domain, Keys: w.keys}
+	if w.check {
+		r.Descriptors, r.Check = []loadgen.Descriptor{w.headers(value)}, true
+		return r
+	}
 	if w.items > 0 {
 		r.Descriptors = []loadgen.Descriptor{w.attributes(value)}
 		return r
