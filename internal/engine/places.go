@@ -67,7 +67,7 @@ func (c *coordinator) patience(call *limits.Call) (patience time.Duration, queue
 	}
 	patience, queues = limits.MaxPeriod, true
 	if call.Timeout > 0 {
-		patience = call.MaxWait() * 2 / 3 // The rest is for the last try.
+		patience = call.MaxWait() - min(call.MaxWait()/3, placeGrace) // The rest is for the last try.
 	}
 	for i := range c.plan {
 		p, r := &c.plan[i], &c.results[i]

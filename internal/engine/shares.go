@@ -2,6 +2,7 @@ package engine
 
 import (
 	"math"
+	"time"
 
 	"envoy-rls/internal/limits/algo"
 	"envoy-rls/internal/store"
@@ -10,9 +11,13 @@ import (
 // Shares counts this replica's part of each limit while the store cannot answer. It never fails.
 type Shares interface {
 	store.Store
-	// DoFrom is Do, in one step. A counter that was not last begun from bases[i] begins anew, with the state start(i).
-	DoFrom(r store.Request, bases []uint64, start func(i int) store.State, results []store.Result)
+	// DoFrom is Do, in one step. A counter that was not last begun from bases[i] is shown to start, with the time of its last
+	// change, and begins anew if that gives a state.
+	DoFrom(r store.Request, bases []uint64, start func(i int, old store.State, changedAt float64) *store.State, results []store.Result)
 }
+
+// deliveryTime is how long after an outage the store may still lack what other replicas admitted in it.
+const deliveryTime = 15 * time.Second
 
 // askShares decides, in the light of all the rest, the operations that fall to this replica's shares.
 //
@@ -32,8 +37,12 @@ func (c *coordinator) askShares() {
 	if len(c.sent) == 0 {
 		return
 	}
-	start := func(n int) store.State {
-		return c.opening(&c.plan[c.sent[n]].Op, &c.ops[n].Terms, lasts[n], replicas, now)
+	start := func(n int, old store.State, changedAt float64) *store.State {
+		anew := c.opening(&c.plan[c.sent[n]].Op, &c.ops[n].Terms, lasts[n], replicas, now)
+		if lasts[n].heardAt-changedAt < store.Micros(deliveryTime) && hasLess(old, anew, &c.ops[n], now) {
+			return nil // What the others have drawn on their shares would come back as this one's.
+		}
+		return &anew
 	}
 	c.options.Fallback.DoFrom(c.request(c.tally(false), false), bases, start, c.replies)
 	for n, i := range c.sent {
@@ -45,6 +54,12 @@ func (c *coordinator) askShares() {
 		}
 	}
 	c.sent = c.sent[:0]
+}
+
+// hasLess reports whether one state of a share has less left than another, and no less of a cooldown.
+func hasLess(s, other store.State, op *store.Op, now float64) bool {
+	left := func(usage algo.State) float64 { return lastState{State: usage, sequence: 1}.left(op, now) }
+	return left(s.State) < left(other.State) && s.CooldownEnd >= other.CooldownEnd
 }
 
 // shareOf cuts an operation down to one replica's part of its limit, whose refusals start no cooldown.

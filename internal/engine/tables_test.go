@@ -147,3 +147,37 @@ func TestARowThatHasLeftItsPoolSharesNothing(t *testing.T) {
 	r.override("c=a", engine.Override{Amount: 45})
 	assert.Equal(t, 5, r.allowed(20, "c=a"), "a lower amount keeps the usage")
 }
+
+func TestASettleReachesThePlanThatItsReserveHad(t *testing.T) {
+	const rules = `algorithm: fixed_window
+descriptors:
+  - {key: c, table: t, group: pro, rate_limits: [{name: day, requests_per_unit: 100, unit: day}, {name: places, algorithm: concurrency, max: 2}]}
+  - {key: c, table: t, group: pool, rate_limit: {name: day, requests_per_unit: 100, unit: day, count_by: []}}
+  - {key: c, table: t, group: blocked, rate_limit: {requests_per_unit: 0, unit: second}}
+  - {key: c, table: t, group: staff, exempt: true}
+  - {key: c, table: t, group: free, rate_limit: {name: hour, requests_per_unit: 100, unit: hour}}`
+	for _, before := range []string{"pro,", "pool,", "pool,100"} {
+		for _, after := range []string{"a,blocked,", "a,staff,", "a,free,", "a,pro,50", "a,pool,", "b,pro,"} {
+			r := newRig(t, rules)
+			r.fill("value,group,day\na," + before)
+			r.own(60, "c=a,rls.reserve=1")
+			r.fill("value,group,day\n" + after)
+			r.own(5, "c=a,rls.settle=1")
+			r.fill("value,group,day\na," + before)
+			for _, o := range r.own(0, "c=a").Outcomes {
+				assert.Equal(t, map[string]float64{"day": 95, "places": 2}[o.Limit.Name], o.Left, "from %s to %s", before, after)
+			}
+		}
+	}
+}
+
+func TestAnUnreadTableGivesTheGreatestFiniteLimitAndItsUsageIsDelivered(t *testing.T) {
+	r := newRig(t, "charge: allowed"+plans+`  - {key: c, table: t, group: staff, exempt: true}
+  - {key: c, table: t, group: blocked, rate_limit: {requests_per_unit: 0, unit: second}}`)
+	r.replicas = 2
+	r.SetTables(table.Set{}.With("t", nil))
+	assert.Equal(t, 3, r.allowed(9, "c=a"))
+	r.fill("value,group\na,pro")
+	r.heal()
+	assert.EqualValues(t, 3, r.left("c=a"))
+}

@@ -20,6 +20,9 @@ const (
 	// After a failure it pauses for retryPause, and retryPauseEach for each counter or settle, since trying them all takes a while.
 	retryPause     = 100 * time.Millisecond
 	retryPauseEach = 20 * time.Microsecond
+
+	// lastChance is how long a replica that is stopping goes on trying, since the store may just be coming back.
+	lastChance = 1500 * time.Millisecond
 )
 
 // Attach appends the deliveries that are due for the counters of a request's operations. Sent with them, they keep the store
@@ -69,7 +72,7 @@ func (l *Ledger) Acknowledge(op *store.Op, r *store.Result) {
 	}
 }
 
-// Run delivers in the background until ctx ends, and then once more, for as long as the store answers.
+// Run delivers in the background until ctx ends, and then for up to lastChance more.
 func (l *Ledger) Run(ctx context.Context) {
 	sleep := func(d time.Duration) {
 		select {
@@ -88,7 +91,9 @@ func (l *Ledger) Run(ctx context.Context) {
 			l.signal()
 		}
 	}
-	l.deliver(time.Now, sleep)
+	for end := time.Now().Add(lastChance); !l.deliver(time.Now, sleep) && time.Now().Before(end); {
+		time.Sleep(retryPause)
+	}
 }
 
 // Deliver tries once to send all that is waiting, without a rest, and reports whether the store took it all.

@@ -44,6 +44,14 @@ type openCounter struct {
 	basis uint64
 }
 
+// expiresAt keeps a counter that is made from something else for as long as its reservations, which would go with it.
+func (c *openCounter) expiresAt(op *store.Op, now float64) float64 {
+	if c.basis != 0 {
+		return max(c.ExpiresAt(&op.Terms), now+op.Lease)
+	}
+	return c.ExpiresAt(&op.Terms)
+}
+
 // New returns a backend for size counters. evicted, which may be nil, hears of each eviction and must not block.
 func New(size int, evicted func()) *Backend {
 	b := &Backend{evicted: evicted, open: map[limits.CounterID]*openCounter{}}
@@ -72,18 +80,22 @@ func (b *Backend) Do(r store.Request, results []store.Result) {
 	}
 }
 
-// DoFrom is Do, in one step, for counters that are made from something else. bases[i] names what the counter of Ops[i] is to
-// be made from. If it was made from anything else, it begins anew with the state start(i), and with no reservations.
-func (b *Backend) DoFrom(r store.Request, bases []uint64, start func(i int) store.State, results []store.Result) {
+// DoFrom is Do, in one step, for counters that are made from something else. bases[i] names what the counter of Ops[i] is to be
+// made from. If it was made from anything else, start is shown it with the time of its last change, and may give a state for it
+// to begin anew with. It then has no reservations.
+func (b *Backend) DoFrom(r store.Request, bases []uint64, start func(i int, old store.State, changedAt float64) *store.State, results []store.Result) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for i := range r.Ops {
 		id := r.Ops[i].Counter
-		if old := b.table.get(id); b.open[id] == nil && (old.basis != bases[i] || old.state.At == 0) {
-			b.open[id] = &openCounter{Counter: store.Counter{State: start(i), Changed: true}, basis: bases[i]}
-			if old.basis != bases[i] {
-				b.table.drop(leasesID(id, 0))
-			}
+		old := b.table.get(id)
+		if b.open[id] != nil || old.basis == bases[i] && old.changedAt != 0 {
+			continue
+		}
+		b.open[id] = &openCounter{Counter: store.Counter{State: old.state, Changed: true}, basis: bases[i]}
+		if anew := start(i, old.state, old.changedAt); anew != nil {
+			b.open[id].State = *anew
+			b.table.drop(leasesID(id, 0))
 		}
 	}
 	b.apply(r.Ops, r.Others, b.now(&r), results)
@@ -112,7 +124,7 @@ func (b *Backend) apply(ops []store.Op, others store.Tally, now float64, results
 	for i := range ops {
 		results[i].After.Sequence = b.requests
 		if c := b.open[ops[i].Counter]; c.Changed {
-			b.table.put(ops[i].Counter, content{state: c.State, basis: c.basis}, tierOf(&results[i]), c.ExpiresAt(&ops[i].Terms))
+			b.table.put(ops[i].Counter, content{state: c.State, basis: c.basis, changedAt: now}, tierOf(&results[i]), c.expiresAt(&ops[i], now))
 		}
 		b.storeRecords(b.counters[i], &ops[i], &results[i], now)
 	}

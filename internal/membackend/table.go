@@ -32,8 +32,9 @@ type table struct {
 
 // content is what an entry holds: a counter, or one of its records.
 type content struct {
-	state store.State
-	basis uint64 // see [Backend.DoFrom]
+	state     store.State
+	basis     uint64 // see [Backend.DoFrom]
+	changedAt float64
 
 	leases      *store.Leases
 	reservation *store.Reservation

@@ -219,7 +219,7 @@ func TestRecipeFailedLogins(t *testing.T) {
 	m.awaitSettles(31)
 	assert.Zero(t, m.counter("login", "remote_address=127.0.0.1").Remaining)
 
-	assert.InDelta(t, 15*60, number(t, m.start("/login", "").await(), "Retry-After"), slack)
+	assert.Equal(t, 1, number(t, m.start("/login", "").await(), "Retry-After"), "the try that hung up is not settled")
 	assert.Equal(t, ok, m.start("/home", "").await().Status)
 	m.awaitSettles(32)
 	assert.Equal(t, 16, m.metric(`envoy_rls_calls_total.*result="refused"`), "each blocked login counts once")
@@ -232,7 +232,11 @@ func TestTheSecondLockoutIsTheLongerOne(t *testing.T) {
 		testenv.Eventually(t, "an offence", func() bool {
 			tries := m.together(20, "/login", "", "x-password", "wrong")
 			m.finish(tries, http.StatusUnauthorized)
-			return len(tries) > 0 && len(tries) < 20
+			if len(tries) == 0 {
+				return false
+			}
+			testenv.Eventually(t, "the settles", func() bool { return m.counter("login", "remote_address=127.0.0.1").Reservations == 0 })
+			return m.start("/login", "").await().Status == refused
 		})
 		return int(m.counter("login", "remote_address=127.0.0.1").Offences)
 	}

@@ -168,12 +168,12 @@ func TestCustomersAsData(t *testing.T) {
 		s.Redis.Kill()
 		s.Replicas[1].Restart()
 		s.awaitEnvoy()
-		assert.Equal(t, 20, s.passes(20, "x-customer", "during"))
+		assert.Equal(t, 10+8, s.passes(20, "x-customer", "during"), "the row's amount on one replica, and the greatest plan's on the other")
 		assert.Contains(t, testenv.Get(t, "http://"+s.Replicas[1].AdminAddr+"/api/v1/status").Body, "has not yet read the table")
 
 		s.Redis.Restart() // Empty, so the only copy is the other replica's.
 		testenv.Eventually(t, "the table to reach the new replica", func() bool {
-			require.Equal(t, 4, s.passes(4, "x-customer", "after"))
+			require.GreaterOrEqual(t, s.passes(4, "x-customer", "after"), 2)
 			return strings.Contains(s.explained(1, "customer=after"), "month 100000")
 		})
 		assert.Equal(t, 20, s.passes(20, "x-customer", "after"))

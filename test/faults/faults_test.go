@@ -29,6 +29,10 @@ type fault struct {
 
 var faults = []fault{
 	{"frozen", "Redis frozen for 10 s at 1,000 calls/s", frozen},
+	{"stall", "Redis stalls for 300 ms, beside clients who are being refused; two replicas", stalled},
+	{"ledger", "A stall and then a restart or failover under `local`; two replicas, 300 customers, of whom one has 100 left", counted},
+	{"export", "A minute's outage under two Envoys and two replicas, 5,000 customers", exported},
+	{"long outage", "An outage with 150,000 counters in use", manyCounters},
 	{"paused", "The service paused for 300 ms each second, then for 4 s; Redis 2 ms away, `open`, a limit of 100", paused},
 	{"restart", "Redis killed and restarted", restarted},
 	{"sentinel", "Sentinel primary killed", sentinelPrimaryKilled},

@@ -18,19 +18,24 @@ import (
 func outOfMemory(t *testing.T, s scale) string {
 	server := redistest.Start(t)
 	replicas := startMany(t, 2, server.URL, s.redisTimeout)
-	call := func(n int) outcome { return replicas[n%2].call("open=a") }
-	before := repeat(40, call)
-	assert.Equal(t, tally{admitted: 40}, before)
+	calls := func(count int, descriptors ...string) tally {
+		return repeat(count, func(n int) outcome { return replicas[n%2].call(descriptors...) })
+	}
+	assert.Equal(t, tally{admitted: 50}, calls(50, "open=a"))
 
 	server.Do("config", "set", "maxmemory", 1)
-	during := repeat(400, call)
-	assert.Equal(t, tally{failureAdmitted: limit, failureRefused: 400 - limit}, during)
+	known, fresh := calls(400, "open=a"), calls(400, "open=new")
+	assert.Equal(t, tally{admitted: 50, refused: 350}, known)
+	assert.Equal(t, tally{failureAdmitted: limit, failureRefused: 400 - limit}, fresh)
+	assert.Equal(t, tally{admitted: places, refused: 20 - places}, calls(20, "places=a,rls.reserve=x"))
+	replicas[0].command("reset", domain, "open=a")
+	replicas[0].Await("the counter to go", func() bool { return len(server.Keys("rl1:*")) == 0 })
 
 	server.Do("config", "set", "maxmemory", 0)
-	after := repeat(400, call)
-	assert.Equal(t, tally{admitted: limit - 40, refused: 400 - limit + 40}, after)
-	return fmt.Sprintf("%d admitted by Redis before and after, %d by the local shares meanwhile",
-		before[admitted]+after[admitted], during[failureAdmitted])
+	awaitDelivery(replicas)
+	assert.Equal(t, tally{refused: 400}, calls(400, "open=new"))
+	return fmt.Sprintf("A client at 50 got %d more from Redis; a new one got %d from the shares, and none afterwards; caps held, and `reset` worked",
+		known[admitted], fresh[failureAdmitted])
 }
 
 // flooded puts many keys in each call, so that it is Redis that falls behind and not the replicas.

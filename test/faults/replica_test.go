@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -29,6 +30,7 @@ const (
 	domain    = "faults"
 	limit     = 100
 	userLimit = 10
+	places    = 5
 	logSize   = 10_000
 	meterSize = 100_000_000
 )
@@ -46,7 +48,11 @@ descriptors:
   - {key: error, failure_mode: error, rate_limit: *limit}
   - {key: dozen, failure_mode: open, rate_limit: {requests_per_unit: 1, unit: day, burst: 12}}
   - {key: log, failure_mode: open, rate_limit: {algorithm: sliding_log, requests_per_unit: %d, unit: day}}
-`, domain, meterSize, userLimit, limit, logSize)
+  - {key: places, failure_mode: local, rate_limit: {algorithm: concurrency, max: %d}}
+  - {key: month, failure_mode: local, rate_limit: {algorithm: fixed_window, requests_per_unit: 1000, unit: year}}
+  - {key: tokens, failure_mode: local, rate_limit: {algorithm: sliding_counter, requests_per_unit: 1000000, unit: year}}
+  - {key: login, failure_mode: local, rate_limit: {requests_per_unit: 5, unit: second, cooldown: 24h}}
+`, domain, meterSize, userLimit, limit, logSize, places)
 
 // replica is the service with a connection to it.
 type replica struct {
@@ -88,6 +94,23 @@ func awaitCount(replicas []*replica, count int) {
 	for _, r := range replicas {
 		r.Await(fmt.Sprint(count, " replicas"), func() bool { return r.metric("envoy_rls_replicas") == float64(count) })
 	}
+}
+
+// awaitDelivery returns once Redis has all that the replicas have counted by themselves.
+func awaitDelivery(replicas []*replica) {
+	for _, r := range replicas {
+		r.Await("an empty ledger", func() bool {
+			return r.metric(`envoy_rls_ledger_waiting{kind="counter"}`)+r.metric(`envoy_rls_ledger_waiting{kind="settle"}`) == 0
+		})
+	}
+}
+
+// command runs an on-call command, and returns what it printed.
+func (r *replica) command(args ...string) string {
+	r.t.Helper()
+	out, err := exec.CommandContext(r.t.Context(), testenv.Binary(r.t), append(args, "--admin", r.AdminAddr)...).Output()
+	require.NoError(r.t, err)
+	return string(out)
 }
 
 const (

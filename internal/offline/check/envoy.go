@@ -197,6 +197,7 @@ func (c *comparison) follow(send envoyconfig.Send, domain *limits.Domain) {
 				c.headerValues(d, domain, rule)
 				for _, l := range rule.Limits {
 					c.hold(l, send)
+					c.refund(l, send)
 				}
 			}
 		}

@@ -86,6 +86,14 @@ func (h half) sameID(other half) bool {
 	return h.id.Value == other.id.Value && h.Descriptor.Headers[h.id.Key] == other.Descriptor.Headers[other.id.Key]
 }
 
+// refund is for a limit that a descriptor reaches.
+func (c *comparison) refund(l *limits.Limit, send envoyconfig.Send) {
+	if send.Descriptor.Refund && !l.Unlimited && l.Charge != limits.ChargeAlways {
+		c.add(config.Warning, send.Descriptor.Source, "this refund is ignored by %s at %s, since Envoy also refunds calls that were never charged; "+
+			"set charge: always there, or reserve and settle", l.Label(), l.Source)
+	}
+}
+
 // unreserved is for a rule that descriptors reach, but no reserve does.
 func (c *comparison) unreserved(rule *limits.Rule) {
 	for _, l := range rule.Limits {

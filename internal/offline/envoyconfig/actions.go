@@ -57,6 +57,7 @@ func (r *reader) descriptor(item *routev3.RateLimit) *Descriptor {
 		}
 		d.Shapes, d.AfterResponse = shapes(entries), item.GetApplyOnStreamDone()
 		d.OwnCost, d.OwnLimit = item.GetHitsAddend() != nil, item.GetLimit() != nil
+		d.Refund = item.GetHitsAddend().GetIsNegativeHits()
 	})
 }
 

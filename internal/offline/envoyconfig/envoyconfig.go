@@ -59,6 +59,7 @@ type Descriptor struct {
 	Bucket        bool // it is a bucket ID, whose entries have no order
 	AfterResponse bool // apply_on_stream_done
 	OwnCost       bool // hits_addend
+	Refund        bool // is_negative_hits
 	OwnLimit      bool // it can bring its limit with it, and then needs no rule
 	Local         bool // Envoy's local rate limit filter has a use for it
 }
