@@ -49,7 +49,7 @@ func (g generator) bootstrap() output {
 		config.Admin = &admin{message{socket(g.Admin)}}
 	}
 	config.Static.Listeners = []message{{g.listener()}}
-	config.Static.Clusters = []message{{g.serviceCluster()}, {cluster(upstreamName, g.Upstream)}}
+	config.Static.Clusters = []message{{g.serviceCluster()}, {g.upstreamCluster()}}
 	notes := slices.Concat(
 		when(g.needs(policy.Route), "Its one route is named "+upstreamName+". Add those that your limits name."),
 		when(g.needs(policy.Peer), "For the attribute peer, give the listener TLS that requires a client certificate."),
@@ -140,7 +140,7 @@ func everyPath() *routev3.RouteMatch {
 func (g generator) routes() *routev3.RouteConfiguration {
 	forward := &routev3.RouteAction{
 		ClusterSpecifier: &routev3.RouteAction_Cluster{Cluster: upstreamName},
-		Timeout:          durationpb.New(0 * time.Second), // By default Envoy cuts off a stream after 15 s.
+		Timeout:          durationpb.New(0), // By default Envoy cuts off a stream after 15 s.
 	}
 	return &routev3.RouteConfiguration{
 		VirtualHosts: []*routev3.VirtualHost{{
@@ -181,19 +181,39 @@ func (g generator) serviceCluster() *clusterv3.Cluster {
 			ProtocolConfig: &upstreamv3.HttpProtocolOptions_ExplicitHttpConfig_Http2ProtocolOptions{Http2ProtocolOptions: new(corev3.Http2ProtocolOptions)},
 		},
 	}}
-	c := cluster(name, g.Service)
-	c.TypedExtensionProtocolOptions = map[string]*anypb.Any{string(proto.MessageName(http2)): pack(http2)}
+	c := cluster(name, g.Service, http2)
+	// A replica that is stopping fails this first, and goes on answering while it drains.
+	c.HealthChecks = []*corev3.HealthCheck{{
+		HealthChecker:      &corev3.HealthCheck_GrpcHealthCheck_{GrpcHealthCheck: new(corev3.HealthCheck_GrpcHealthCheck)},
+		Timeout:            durationpb.New(time.Second),
+		Interval:           durationpb.New(time.Second),
+		NoTrafficInterval:  durationpb.New(time.Second),
+		HealthyThreshold:   wrapperspb.UInt32(1),
+		UnhealthyThreshold: wrapperspb.UInt32(2),
+	}}
+	c.IgnoreHealthOnHostRemoval = true
 	c.CircuitBreakers = &clusterv3.CircuitBreakers{Thresholds: []*clusterv3.CircuitBreakers_Thresholds{{
 		MaxRequests: wrapperspb.UInt32(maxCalls), MaxPendingRequests: wrapperspb.UInt32(maxCalls),
 	}}}
 	return c
 }
 
-func cluster(name string, at Address) *clusterv3.Cluster {
+// upstreamCluster speaks HTTP/2 where the client does, as gRPC needs.
+func (g generator) upstreamCluster() *clusterv3.Cluster {
+	asTheClient := &upstreamv3.HttpProtocolOptions_UseDownstreamHttpConfig{
+		HttpProtocolOptions: new(corev3.Http1ProtocolOptions), Http2ProtocolOptions: new(corev3.Http2ProtocolOptions),
+	}
+	return cluster(upstreamName, g.Upstream, &upstreamv3.HttpProtocolOptions{
+		UpstreamProtocolOptions: &upstreamv3.HttpProtocolOptions_UseDownstreamProtocolConfig{UseDownstreamProtocolConfig: asTheClient},
+	})
+}
+
+func cluster(name string, at Address, protocol *upstreamv3.HttpProtocolOptions) *clusterv3.Cluster {
 	member := &endpointv3.LbEndpoint{HostIdentifier: &endpointv3.LbEndpoint_Endpoint{Endpoint: &endpointv3.Endpoint{Address: socket(at)}}}
 	c := &clusterv3.Cluster{
-		Name:                 name,
-		ClusterDiscoveryType: &clusterv3.Cluster_Type{Type: clusterv3.Cluster_STATIC},
+		Name:                          name,
+		ClusterDiscoveryType:          &clusterv3.Cluster_Type{Type: clusterv3.Cluster_STATIC},
+		TypedExtensionProtocolOptions: map[string]*anypb.Any{string(proto.MessageName(protocol)): pack(protocol)},
 		LoadAssignment: &endpointv3.ClusterLoadAssignment{
 			ClusterName: name,
 			Endpoints:   []*endpointv3.LocalityLbEndpoints{{LbEndpoints: []*endpointv3.LbEndpoint{member}}},

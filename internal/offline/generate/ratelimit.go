@@ -48,7 +48,13 @@ func (g generator) rateLimitFilters(service *corev3.GrpcService) []*hcmv3.HttpFi
 }
 
 func (g generator) rateLimit(service *corev3.GrpcService, items ...*routev3.RateLimit) *ratelimitv3.RateLimit {
-	config := &ratelimitv3.RateLimit{Domain: g.Domain, Timeout: durationpb.New(g.timeout()), FailureModeDeny: g.FailsClosed(), RateLimits: items}
+	config := &ratelimitv3.RateLimit{
+		Domain:                         g.Domain,
+		Timeout:                        durationpb.New(g.timeout()),
+		FailureModeDeny:                g.FailsClosed(),
+		RateLimitedAsResourceExhausted: true, // gRPC clients would retry an UNAVAILABLE.
+		RateLimits:                     items,
+	}
 	if service != nil {
 		config.RateLimitService = &rlsconfigv3.RateLimitServiceConfig{GrpcService: service, TransportApiVersion: corev3.ApiVersion_V3}
 	}

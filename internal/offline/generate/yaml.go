@@ -106,13 +106,15 @@ func scalar(token json.Token) (node *yaml.Node, width int) {
 	return node, len(node.Value)
 }
 
+var durationKey = regexp.MustCompile(`(timeout|interval)$`).MatchString
+
 var duration = regexp.MustCompile(`^(\d+(?:\.\d*[1-9])?)0*s$`)
 
 // tidy puts an object's name first, and takes from its durations the zeros that protobuf pads them with.
 func tidy(object *yaml.Node) {
 	for i := 0; i < len(object.Content); i += 2 {
 		key, value := object.Content[i], object.Content[i+1]
-		if parts := duration.FindStringSubmatch(value.Value); key.Value == "timeout" && parts != nil {
+		if parts := duration.FindStringSubmatch(value.Value); durationKey(key.Value) && parts != nil {
 			value.Value, value.Style = parts[1]+"s", 0
 		}
 		if key.Value == "name" && object.Content[0].Value != "@type" && object.Content[0].Value != "group" {
