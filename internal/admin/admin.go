@@ -15,6 +15,7 @@ import (
 	"envoy-rls/internal/fleet/overrides"
 	"envoy-rls/internal/fleet/reports"
 	"envoy-rls/internal/fleet/tables"
+	"envoy-rls/internal/fleet/topups"
 	"envoy-rls/internal/rlqs"
 )
 
@@ -22,6 +23,7 @@ import (
 type Options struct {
 	Engine    *engine.Engine
 	Overrides *overrides.Store
+	TopUps    *topups.Store
 	Fleet     *reports.Fleet
 	History   *history.Journal
 	Tables    *tables.Keeper
@@ -73,11 +75,14 @@ func NewHandler(options Options) http.Handler {
 	route("POST /api/v1/inspect", reader, withBody(s.inspect))
 	route("POST /api/v1/usage", reader, withBody(s.usage))
 	route("GET /api/v1/overrides", reader, withoutBody(s.listOverrides))
+	route("GET /api/v1/top-ups", reader, withoutBody(s.listTopUps))
 	route("GET /api/v1/history", reader, withoutBody(s.history))
 
 	route("POST /api/v1/reset", trusted, withBody(s.reset))
 	route("POST /api/v1/overrides", trusted, withBody(s.setOverride))
 	route("DELETE /api/v1/overrides/{id}", trusted, withoutBody(s.removeOverride))
+	route("POST /api/v1/top-ups", trusted, withBody(s.addTopUp))
+	route("DELETE /api/v1/top-ups/{id}", trusted, withoutBody(s.removeTopUp))
 
 	route("GET /api/v1/tables", reader, withoutBody(s.listTables))
 	route("GET /api/v1/tables/{name}", reader, http.HandlerFunc(s.showTable))

@@ -12,6 +12,7 @@ import (
 	"envoy-rls/internal/engine"
 	"envoy-rls/internal/fleet/history"
 	"envoy-rls/internal/fleet/overrides"
+	"envoy-rls/internal/fleet/topups"
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/store"
 	"envoy-rls/internal/telemetry/top"
@@ -24,6 +25,7 @@ type Inspection struct {
 	Client    bool                 `json:"client,omitempty"` // limits of a list are counted per these entries
 	Counters  []Counter            `json:"counters"`
 	Overrides []overrides.Override `json:"overrides"`
+	TopUps    []topups.TopUp       `json:"top_ups,omitempty"`
 	Hints     []string             `json:"hints,omitempty"` // if unmatched
 }
 
@@ -124,6 +126,9 @@ func (s *server) describe(call *limits.Call, v *engine.Verdict) Inspection {
 	answer.Client = call.Descriptors[0].Form == limits.Client && match != engine.Unmatched
 	for i := range v.Outcomes {
 		answer.Counters = append(answer.Counters, s.describeCounter(call, &v.Outcomes[i]))
+		if o := &v.Outcomes[i]; o.Limit.Added() > 0 {
+			answer.TopUps = append(answer.TopUps, s.TopUps.Of(o.Counter, o.Limit.Move(time.Now()))...)
+		}
 	}
 	digest := digestOf(call)
 	for _, o := range s.Overrides.List() {

@@ -23,6 +23,7 @@ import (
 	"envoy-rls/internal/fleet/overrides"
 	"envoy-rls/internal/fleet/reports"
 	"envoy-rls/internal/fleet/tables"
+	"envoy-rls/internal/fleet/topups"
 	"envoy-rls/internal/membackend"
 	"envoy-rls/internal/rlqs"
 	"envoy-rls/internal/telemetry/top"
@@ -56,6 +57,7 @@ func newPort(t *testing.T, rules string, options Options) *port {
 	p.Engine = engine.New(engine.Options{Store: membackend.New(1000, nil)})
 	p.Engine.SetRules(configtest.Rules(t, "rules.yaml", rules))
 	p.Overrides = overrides.NewStore(p.link, tables.NewOwn(nil, "ended", p.Log, nil), p.Engine, p.Log)
+	p.TopUps = topups.NewStore(nil, p.Engine, p.Log)
 	p.Gaps = gaps.New(tables.NewOwn(nil, "gaps", p.Log, nil), nil, p.Log)
 	p.Fleet = reports.New(reports.Options{
 		Board: board.NewMemory(), LongBoard: board.NewMemory(), Top: top.New(desc.Viewer{Hide: p.HideValues}), Rules: p.Engine.Rules,

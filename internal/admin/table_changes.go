@@ -46,6 +46,7 @@ type RowRequest struct {
 	Value   string            `json:"value"`
 	Group   string            `json:"group,omitempty"`
 	Parent  string            `json:"parent,omitempty"`
+	Starts  string            `json:"starts,omitempty"` // a date, perhaps with a time
 	Amounts map[string]Amount `json:"amounts,omitempty"`
 	For     string            `json:"for,omitempty"` // such as 24h or 30d; without it the row does not expire
 }
@@ -181,6 +182,11 @@ func (q *RowRequest) row(now time.Time) (row table.Row, doubt string, err error)
 	if parent := strings.TrimSpace(q.Parent); parent != "" {
 		if row.Parent, _, err = tablefile.ParseValue(parent); err != nil {
 			return row, "", fail(http.StatusBadRequest, "the parent %v", err)
+		}
+	}
+	if starts := strings.TrimSpace(q.Starts); starts != "" {
+		if row.Starts, err = tablefile.ParseStarts(starts); err != nil {
+			return row, "", fail(http.StatusBadRequest, "starts %.40q %v", starts, err)
 		}
 	}
 	if len(q.Amounts) > tablefile.MaxColumns {

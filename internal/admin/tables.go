@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"time"
 
+	"envoy-rls/internal/config/tablefile"
 	"envoy-rls/internal/fleet/tables"
 	"envoy-rls/internal/limits/table"
 )
@@ -38,6 +39,7 @@ type Row struct {
 	Value   string            `json:"value"`
 	Group   string            `json:"group,omitempty"`
 	Parent  string            `json:"parent,omitempty"`
+	Starts  string            `json:"starts,omitempty"`
 	Amounts map[string]Amount `json:"amounts,omitempty"` // by the limit's name
 	Expires time.Time         `json:"expires,omitzero"`
 	Expired bool              `json:"expired,omitempty"`
@@ -72,7 +74,7 @@ func rowOf(row table.Row, now time.Time) *Row {
 	if row.Value == "" {
 		return nil
 	}
-	shown := &Row{Value: row.Value, Group: row.Group, Parent: row.Parent, Expires: row.Expires, Expired: row.Expired(now)}
+	shown := &Row{Value: row.Value, Group: row.Group, Parent: row.Parent, Starts: row.Starts.String(), Expires: row.Expires, Expired: row.Expired(now)}
 	if row.HasAmounts() {
 		shown.Amounts = map[string]Amount{}
 	}
@@ -85,6 +87,9 @@ func rowOf(row table.Row, now time.Time) *Row {
 // Terms is [table.Row.Terms].
 func (r *Row) Terms() string {
 	row := table.Row{Group: r.Group, Parent: r.Parent, Expires: r.Expires}
+	if r.Starts != "" {
+		row.Starts, _ = tablefile.ParseStarts(r.Starts) // It is as the service wrote it.
+	}
 	for column, amount := range r.Amounts {
 		row = row.WithAmount(column, uint64(amount))
 	}

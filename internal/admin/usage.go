@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -9,7 +10,6 @@ import (
 	"time"
 
 	"envoy-rls/internal/engine"
-	"envoy-rls/internal/fleet/gaps"
 	"envoy-rls/internal/fleet/tables"
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/limits/table"
@@ -25,6 +25,9 @@ type UsageRequest struct {
 	// passes on a value from its own user cannot be made to list a table.
 	Table string `json:"table,omitempty"`
 	After string `json:"after,omitempty"` // the Next of the page before
+
+	// Values has the descriptor's value "@-" stand for each of these, of which there may be [UsagePage].
+	Values []string `json:"values,omitempty"`
 }
 
 // Usage is the answer for a descriptor, or for one page of a table's rows.
@@ -57,10 +60,11 @@ func (c Client) Usage(ctx context.Context, q UsageRequest) (Usage, error) {
 	return postJSON[Usage](ctx, c, "usage", q)
 }
 
-const (
-	usagePage = 10_000 // rows in an answer; each answer takes a pass over the table
-	usageStep = 256    // rows that are read again if Redis is late
-)
+// UsagePage is the most rows or values in an answer. Each answer for a table takes a pass over it.
+const UsagePage = 10_000
+
+// usageStep is how many of them are read again if Redis is late.
+const usageStep = 256
 
 // usageWaits come between the attempts at a step. A long export meets a busy moment sooner or later.
 var usageWaits = []time.Duration{10 * time.Millisecond, 100 * time.Millisecond, time.Second}
@@ -71,11 +75,11 @@ func (s *server) usage(r *http.Request, q UsageRequest) (answer Usage, err error
 		return answer, err
 	}
 	descriptors, rows := call.Descriptors, make([]table.Row, 1)
-	if q.Table != "" {
+	if q.Table != "" || len(q.Values) > 0 {
 		if rows, answer.Next, err = s.pageOf(r.Context(), q); err != nil {
 			return answer, err
 		}
-		if descriptors, err = forEachRow(call.Descriptors[0], q.Table, rows); err != nil {
+		if descriptors, err = s.forEachRow(q, rows); err != nil {
 			return answer, err
 		}
 	}
@@ -103,6 +107,10 @@ func (s *server) usage(r *http.Request, q UsageRequest) (answer Usage, err error
 
 // pageOf returns the first rows after q.After, by value. It holds two pages at most, however large the table is.
 func (s *server) pageOf(ctx context.Context, q UsageRequest) (rows []table.Row, next string, err error) {
+	if len(q.Values) > 0 {
+		rows, err = q.asRows()
+		return rows, "", err
+	}
 	// If Redis fails, this replica's copy will do: it is the one in force, and the counters may still be readable.
 	t, err := s.Tables.Get(ctx, q.Table)
 	if t == nil && !errors.Is(err, tables.ErrNoTable) {
@@ -112,13 +120,13 @@ func (s *server) pageOf(ctx context.Context, q UsageRequest) (rows []table.Row, 
 		return nil, "", fail(http.StatusNotFound, "there is no table %.80q, or it has no rows", q.Table)
 	}
 	trim := func() {
-		if slices.SortFunc(rows, func(a, b table.Row) int { return strings.Compare(a.Value, b.Value) }); len(rows) > usagePage {
-			rows, next = rows[:usagePage], rows[usagePage-1].Value
+		if slices.SortFunc(rows, func(a, b table.Row) int { return strings.Compare(a.Value, b.Value) }); len(rows) > UsagePage {
+			rows, next = rows[:UsagePage], rows[UsagePage-1].Value
 		}
 	}
 	for row := range t.All {
 		if row.Value > q.After && (next == "" || row.Value < next) {
-			if rows = append(rows, row); len(rows) == 2*usagePage {
+			if rows = append(rows, row); len(rows) == 2*UsagePage {
 				trim()
 			}
 		}
@@ -127,10 +135,32 @@ func (s *server) pageOf(ctx context.Context, q UsageRequest) (rows []table.Row, 
 	return rows, next, nil
 }
 
+// asRows returns a row for each of the values, with nothing else in it.
+func (q *UsageRequest) asRows() ([]table.Row, error) {
+	if q.Table != "" || len(q.Values) > UsagePage {
+		return nil, fail(http.StatusBadRequest, "give either a table or at most %d values", UsagePage)
+	}
+	rows := make([]table.Row, len(q.Values))
+	for i, value := range q.Values {
+		if err := table.CheckText(value); err != nil {
+			return nil, fail(http.StatusBadRequest, "value %d %v", i+1, err)
+		}
+		rows[i].Value = value
+	}
+	return rows, nil
+}
+
 // maxRowDescriptor bounds the descriptor that is repeated for each row, and so the size of a page.
 const maxRowDescriptor = 1024
 
-func forEachRow(d limits.Descriptor, name string, rows []table.Row) ([]limits.Descriptor, error) {
+func (s *server) forEachRow(q UsageRequest, rows []table.Row) ([]limits.Descriptor, error) {
+	call, err := q.Call()
+	if err != nil {
+		return nil, err
+	}
+	domain, tables, name := s.Engine.Rules().Domain(q.Domain), s.tablesNow(), cmp.Or(q.Table, "-")
+	d := call.Descriptors[0]
+	d.Entries = domain.Phased(d).Entries
 	stands := func(e limits.Entry) bool { return e.Value == "@"+name }
 	at := slices.IndexFunc(d.Entries, stands)
 	if at < 0 || slices.ContainsFunc(d.Entries[at+1:], stands) {
@@ -142,7 +172,8 @@ func forEachRow(d limits.Descriptor, name string, rows []table.Row) ([]limits.De
 	all := make([]limits.Descriptor, len(rows))
 	for i, row := range rows {
 		d.Entries = slices.Clone(d.Entries)
-		d.Entries[at].Value, all[i] = row.Value, d
+		d.Entries[at].Value = row.Value
+		all[i] = domain.AsClient(d, tables)
 	}
 	return all, nil
 }
@@ -156,85 +187,4 @@ func (s *server) readUsage(ctx context.Context, domain string, descriptors []lim
 		time.Sleep(usageWaits[attempt])
 	}
 	return nil, ctx.Err()
-}
-
-// lineOf returns what all of a descriptor's lines have in common. Without a table, the row is zero.
-func lineOf(d *limits.Descriptor, row table.Row) UsageLine {
-	line := UsageLine{Descriptor: limits.FormatEntries(d.Entries), Value: row.Value, Group: row.Group}
-	if row.Expired(time.Now()) {
-		line = line.noting("row_expired")
-	}
-	if strings.Contains(row.Value, "/") {
-		if _, isRange := table.ParseRange(row.Value); isRange {
-			line = line.noting("range")
-		}
-	}
-	return line
-}
-
-// usageView turns readings into lines.
-type usageView struct {
-	previous, allShadow bool
-	missing             gaps.Spans
-}
-
-// appendUsage appends at least one line.
-func (v usageView) appendUsage(lines []UsageLine, common UsageLine, reading engine.UsageReading) []UsageLine {
-	if len(reading.Limits) == 0 {
-		return append(lines, common.noting(reading.Match.String()))
-	}
-	before := len(lines)
-	for _, u := range reading.Limits {
-		line := common
-		line.Limit = u.Limit.Label()
-		switch {
-		case !v.previous:
-			lines = append(lines, v.counting(line, u, u.Current))
-		case u.Previous != nil:
-			lines = append(lines, v.counting(line, u, *u.Previous))
-		case u.Limit.Retain > 0:
-			lines = append(lines, line.noting("retention_over"))
-		}
-	}
-	if len(lines) == before {
-		return append(lines, common.noting("not_retained"))
-	}
-	return lines
-}
-
-func (v usageView) counting(l UsageLine, u engine.Usage, c engine.Count) UsageLine {
-	l.Used, l.WindowStart, l.WindowEnd = new(int64(c.Used)), c.Start, c.End
-	if l.Unlimited = u.Unlimited; !l.Unlimited {
-		l.Amount = new(int64(u.Amount))
-		l.Remaining = new(max(*l.Amount-*l.Used, 0))
-	}
-	if u.Limit.Shared() {
-		l = l.noting("shared")
-	}
-	if u.Limit.Shadow || v.allShadow {
-		l = l.noting("shadow_mode")
-	}
-	if v.missing.Overlap(spanOf(u.Limit, c)) {
-		l = l.noting("partial")
-	}
-	return l
-}
-
-// spanOf returns the time from which usage is part of a count.
-func spanOf(l *limits.Limit, c engine.Count) (start, end time.Time) {
-	now := time.Now()
-	switch traits := l.Algorithm.Traits(); {
-	case traits.Calendar && !c.End.IsZero():
-		return c.Start, c.End
-	case traits.Places:
-		return now.Add(-l.Lease), now.Add(time.Second)
-	default: // As long as it takes for all of the capacity to come back.
-		periods := float64(l.Capacity()) / float64(max(l.Amount, 1))
-		return now.Add(-time.Duration(min(periods*float64(l.Period()), float64(limits.MaxPeriod)))), now.Add(time.Second)
-	}
-}
-
-func (l UsageLine) noting(note string) UsageLine {
-	l.Notes = append(slices.Clip(l.Notes), note)
-	return l
 }

@@ -70,7 +70,7 @@ func TestEachRowHasACountOrSaysWhyNot(t *testing.T) {
 
 func TestPagesHoldEachRowOnceAndInOrder(t *testing.T) {
 	p := newPort(t, plans, Options{})
-	rows := make([]table.Row, 2*usagePage+1)
+	rows := make([]table.Row, 2*UsagePage+1)
 	for i := range rows {
 		rows[i].Value = fmt.Sprintf("%06d", i)
 	}

@@ -58,7 +58,10 @@ func printInspection(w io.Writer, in admin.Inspection) {
 		}
 	}
 	for _, o := range in.Overrides {
-		fmt.Fprintf(w, "Override %s: %s, ends in %v.\n", o.ID, o.Effect(), endsIn(o))
+		fmt.Fprintf(w, "Override %s: %s, ends in %v.\n", o.ID, o.Effect(), endsIn(o.Expires))
+	}
+	for _, t := range in.TopUps {
+		fmt.Fprintf(w, "Top-up %s: %s, ends in %v.\n", t.ID, t.Effect(), endsIn(t.Expires))
 	}
 }
 

@@ -1,9 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"slices"
 	"time"
 
@@ -12,27 +15,31 @@ import (
 	"envoy-rls/internal/admin"
 	"envoy-rls/internal/desc"
 	"envoy-rls/internal/fleet/overrides"
+	"envoy-rls/internal/fleet/topups"
 	"envoy-rls/internal/limits"
 )
 
 type overrideCommand struct {
 	*onCall
-	amount                  uint64
+	amount, add             uint64
 	unlimited, list, remove bool
-	limit                   string
+	limit, id               string
 	lasts                   time.Duration
 }
 
 func newOverrideCommand(p Process) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "override DOMAIN DESC (--amount N | --unlimited) --for DURATION",
+		Use:   "override DOMAIN DESC (--amount N --for DURATION | --unlimited --for DURATION | --add N)",
 		Short: "Change one descriptor's limit for a while",
 		Long: `Give one descriptor another amount, or no limit, for a while. The override reaches every replica
 within two seconds and ends by itself. Of two for the same limit, the later wins. Where descriptors share
-a counter, a greater amount is for all of them; a lower one, 0 and --unlimited are for this one alone.`,
+a counter, a greater amount is for all of them; a lower one, 0 and --unlimited are for this one alone.
+
+--add is a top-up: it raises the amount of a fixed window until that window ends. Top-ups add up.`,
 		Example: `  envoy-rls override shop user=user-42 --unlimited --for 1h
   envoy-rls override shop plan=pro,api_key=k1 --limit month --amount 2000000 --for 72h
   envoy-rls override shop user=user-42 --amount 0 --for 10m    # refuse every call
+  envoy-rls override shop customer=acme --limit month --add 50000 --id payment-1207
   envoy-rls override --list
   envoy-rls override --remove shop user=user-42
   envoy-rls override --remove 5c1f09e7a2b4d863                 # an ID from --list`,
@@ -40,30 +47,36 @@ a counter, a greater amount is for all of them; a lower one, 0 and --unlimited a
 	c := &overrideCommand{onCall: newOnCall(cmd, p).withTarget().withAuthor()}
 	flags := cmd.Flags()
 	flags.Uint64Var(&c.amount, "amount", 0, "allow `N` in each of the limit's periods; a burst changes in proportion")
+	flags.Uint64Var(&c.add, "add", 0, "allow `N` more until the limit's fixed window ends")
+	flags.StringVar(&c.id, "id", "", "with --add, `text` such as a payment's ID, for which the top-up is made only once")
 	flags.BoolVar(&c.unlimited, "unlimited", false, "let every call pass, uncounted")
 	flags.Var((*durationFlag)(&c.lasts), "for", fmt.Sprintf("how long it lasts, such as 90s, 2h or 7d; at most %dd", admin.MaxOverrideDays))
 	flags.StringVar(&c.limit, "limit", "", "the `name` of the limit to change, if the rule has several")
-	flags.BoolVar(&c.list, "list", false, "list the overrides in force")
-	flags.BoolVar(&c.remove, "remove", false, "end the override with this ID, or those of DOMAIN DESC")
-	cmd.MarkFlagsOneRequired("amount", "unlimited", "list", "remove")
-	cmd.MarkFlagsMutuallyExclusive("amount", "unlimited", "list", "remove")
-	cmd.MarkFlagsMutuallyExclusive("for", "list", "remove")
+	flags.BoolVar(&c.list, "list", false, "list the overrides and top-ups in force")
+	flags.BoolVar(&c.remove, "remove", false, "end the override or top-up with this ID, or the overrides of DOMAIN DESC")
+	cmd.MarkFlagsOneRequired("amount", "add", "unlimited", "list", "remove")
+	cmd.MarkFlagsMutuallyExclusive("amount", "add", "unlimited", "list", "remove")
+	cmd.MarkFlagsMutuallyExclusive("for", "add", "list", "remove")
 	cmd.RunE = c.run
 	return cmd
 }
 
 func (c *overrideCommand) run(cmd *cobra.Command, args []string) error {
 	switch ctx := cmd.Context(); {
+	case cmd.Flags().Changed("id") && (c.id == "" || !cmd.Flags().Changed("add")):
+		return misuse("--id goes with --add, and cannot be empty")
 	case c.list && len(args) == 0:
 		return c.printList(ctx)
 	case c.list:
 		return misuse("--list takes no arguments")
 	case c.remove && len(args) == 1:
-		return c.removeIDs(ctx, args)
+		return c.removeID(ctx, args[0])
 	case len(args) != 2:
 		return misuse("want the arguments DOMAIN and DESC")
 	case c.remove:
 		return c.removeAllOf(ctx, args)
+	case cmd.Flags().Changed("add"):
+		return c.topUp(ctx, args)
 	case !cmd.Flags().Changed("for"):
 		return misuse("say how long the override lasts, as with --for 1h")
 	default:
@@ -104,16 +117,30 @@ func (c *overrideCommand) printList(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.warn(answer.Warning)
-	return c.print(answer, func(w io.Writer) {
-		if len(answer.Overrides) == 0 {
+	added, err := c.client().TopUps(ctx)
+	if err != nil {
+		return err
+	}
+	c.warn(cmp.Or(answer.Warning, added.Warning))
+	if added.Total > len(added.TopUps) {
+		c.warn(fmt.Sprintf("only %d of %d top-ups are listed; inspect shows those of one descriptor", len(added.TopUps), added.Total))
+	}
+	both := struct {
+		admin.Overrides
+		TopUps []topups.TopUp `json:"top_ups,omitempty"`
+	}{answer, added.TopUps}
+	return c.print(both, func(w io.Writer) {
+		if len(answer.Overrides)+added.Total == 0 {
 			fmt.Fprintln(w, "No overrides.")
 			return
 		}
 		columns(w, func(w io.Writer) {
 			fmt.Fprintln(w, "ID\tENDS IN\tEFFECT\tDOMAIN DESC")
 			for _, o := range answer.Overrides {
-				fmt.Fprintf(w, "%s\t%v\t%s\t%s\n", o.ID, endsIn(o), o.Effect(), o.Text)
+				fmt.Fprintf(w, "%s\t%v\t%s\t%s\n", o.ID, endsIn(o.Expires), o.Effect(), o.Text)
+			}
+			for _, t := range added.TopUps {
+				fmt.Fprintf(w, "%s\t%v\t%s\t%s\n", t.ID, endsIn(t.Expires), t.Effect(), t.Text)
 			}
 		})
 	})
@@ -159,6 +186,27 @@ func (c *overrideCommand) idsOf(all admin.Overrides, domain string, entries []li
 	return ids
 }
 
+// removeID removes an override or, if none has the ID, a top-up.
+func (c *overrideCommand) removeID(ctx context.Context, id string) error {
+	err := c.removeIDs(ctx, []string{id})
+	if !notFound(err) {
+		return err
+	}
+	t, errTopUp := c.client().RemoveTopUp(ctx, id)
+	switch {
+	case notFound(errTopUp):
+		return err
+	case errTopUp != nil:
+		return errTopUp
+	}
+	return c.printRemoved(t)
+}
+
+func notFound(err error) bool {
+	refusal, ok := errors.AsType[*admin.Error](err)
+	return ok && refusal.Status == http.StatusNotFound
+}
+
 func (c *overrideCommand) removeIDs(ctx context.Context, ids []string) error {
 	var removed admin.Overrides
 	for _, id := range ids {
@@ -175,6 +223,6 @@ func (c *overrideCommand) removeIDs(ctx context.Context, ids []string) error {
 	})
 }
 
-func endsIn(o overrides.Override) time.Duration {
-	return max(time.Until(o.Expires), 0).Round(time.Second)
+func endsIn(expires time.Time) time.Duration {
+	return max(time.Until(expires), 0).Round(time.Second)
 }

@@ -44,7 +44,7 @@ func newTableSyncCommand(p Process) *cobra.Command {
 		Use:   "sync NAME FILE",
 		Short: "Make a table equal to a CSV file or a list",
 		Long: `Make a table equal to a CSV file, or to standard input if FILE is "-". The first row names the columns:
-value, and optionally group, parent, expires and the names of limits. Rows that the file lacks are removed. A file
+value, and optionally group, parent, starts, expires and the names of limits. Rows that the file lacks are removed. A file
 with an error changes nothing.
 
 For an export with other headings, give --column. For a published list, with one value a line, give --list.`,
@@ -114,11 +114,12 @@ func newTableSetCommand(p Process) *cobra.Command {
 	c := newOnCall(cmd, p).withAuthor()
 	group := cmd.Flags().String("group", "", "the row's `group`, such as a plan")
 	parent := cmd.Flags().String("parent", "", "the `value` that this one belongs to, such as a key's organisation")
+	starts := cmd.Flags().String("starts", "", "the `date`, perhaps with a time, on which the row's calendar months and years turn over")
 	amounts := cmd.Flags().StringArray("amount", nil, "`LIMIT=N` replaces the amount of the limit of that name; N may be unlimited")
 	var lasts time.Duration
 	cmd.Flags().Var((*durationFlag)(&lasts), "for", "how long the whole row lasts, such as 10m, 24h or 30d; by default it does not expire")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		request := admin.RowRequest{Value: args[1], Group: *group, Parent: *parent}
+		request := admin.RowRequest{Value: args[1], Group: *group, Parent: *parent, Starts: *starts}
 		if _, _, err := tablefile.ParseValue(strings.TrimSpace(request.Value)); err != nil { // JSON would hide bytes that are not UTF-8.
 			return misuse("the value %v", err)
 		}

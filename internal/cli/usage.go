@@ -16,15 +16,17 @@ func newUsageCommand(p Process) *cobra.Command {
 		Use:   "usage DOMAIN DESC",
 		Short: "Show how much of each limit is used, for a descriptor or a whole table",
 		Long: `Show what is used of each limit of one descriptor, its amount and its window. A value @NAME stands
-for each row of that table. It spends nothing. The exit code is 1 if it finds no count.
+for each row of that table, and @- for each line of standard input. Entries that the counter is not counted by
+may be left out. It spends nothing. The exit code is 1 if it finds no count.
 
 A count has the note "partial" if Redis lost data, or a replica dropped usage, during its window.`,
 		Example: `  envoy-rls usage shop customer=acme
-  envoy-rls usage shop customer=@customers --previous --csv > usage.csv`,
+  envoy-rls usage shop customer=@customers --previous --csv > usage.csv
+  envoy-rls usage shop customer=@- --previous --csv < customers.txt`,
 		Args: cobra.ExactArgs(2),
 	}
 	c := newOnCall(cmd, p).withTarget()
-	previous := cmd.Flags().Bool("previous", false, "the window before the current one, of the limits that have retain")
+	previous := cmd.Flags().Bool("previous", false, "the window before the current one, as it was, of the limits that have retain")
 	literal := cmd.Flags().Bool("literal", false, "take a value that starts with @ as it is")
 	asCSV := cmd.Flags().Bool("csv", false, "print CSV")
 	cmd.MarkFlagsMutuallyExclusive("csv", "json")
@@ -68,18 +70,23 @@ func tableIn(t admin.Target) (name string, err error) {
 // service's own container.
 func (o *onCall) usage(q admin.UsageRequest, write func(usagePage) error) error {
 	var lines, counts, partial int
-	fetch := o.startUsage(q)
-	for first := true; first || q.After != ""; first = false {
+	var input *valueReader
+	if q.Table == "-" {
+		q.Table, input = "", newValueReader(o.cmd.InOrStdin())
+	}
+	fetch := o.startUsage(q, input)
+	for first, last := true, false; !last; first = false {
 		page, err := fetch()
 		if err != nil && !first {
 			return fmt.Errorf("the output is incomplete, after %s: %w", plural(lines, "line"), err)
 		} else if err != nil {
 			return apiError(err)
 		}
-		if q.After = page.Next; q.After != "" {
-			fetch = o.startUsage(q)
+		q.After, last = page.Next, !page.more
+		if !last {
+			fetch = o.startUsage(q, input)
 		}
-		if err := write(usagePage{out: o.cmd.OutOrStdout(), lines: page.Lines, first: first, last: page.Next == ""}); err != nil {
+		if err := write(usagePage{out: o.cmd.OutOrStdout(), lines: page.Lines, first: first, last: last}); err != nil {
 			return err
 		}
 		for _, line := range page.Lines {
@@ -110,9 +117,23 @@ func (o *onCall) usage(q admin.UsageRequest, write func(usagePage) error) error 
 	return nil
 }
 
-// startUsage asks for a page in the background, and returns a function that waits for it.
-func (o *onCall) startUsage(q admin.UsageRequest) func() (admin.Usage, error) {
-	fetch := sync.OnceValues(func() (admin.Usage, error) { return o.client().Usage(o.cmd.Context(), q) })
+type fetchedUsage struct {
+	admin.Usage
+	more bool // pages follow
+}
+
+// startUsage asks for a page in the background, and returns a function that waits for it. input is nil without @-.
+func (o *onCall) startUsage(q admin.UsageRequest, input *valueReader) func() (fetchedUsage, error) {
+	fetch := sync.OnceValues(func() (page fetchedUsage, err error) {
+		if input != nil {
+			if q.Values, page.more, err = input.page(); err != nil {
+				return page, err
+			}
+		}
+		page.Usage, err = o.client().Usage(o.cmd.Context(), q)
+		page.more = page.more || page.Next != ""
+		return page, err
+	})
 	go func() { _, _ = fetch() }()
 	return fetch
 }

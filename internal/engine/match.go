@@ -56,6 +56,9 @@ func (p *policy) match(m *memory, call *limits.Call, now time.Time) matched {
 	if settles {
 		all.reachReserves(call)
 	}
+	if p.topUps != nil || domain.HasTables() {
+		p.bill(all, call, now)
+	}
 	return all
 }
 

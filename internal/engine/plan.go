@@ -151,6 +151,7 @@ func termsOf(l *limits.Limit, now time.Time) algo.Terms {
 	if l.Retain > 0 { // A count can be read only during the next window, and no calendar makes one twice its period.
 		t.Retain = min(store.Micros(l.Retain), 2*t.Period)
 	}
+	t.Billing = l.Billing(now)
 	if l.Zone != nil {
 		t.Boundaries = l.Boundaries(now)
 	}

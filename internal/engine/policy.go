@@ -13,6 +13,7 @@ type policy struct {
 	rules     *limits.RuleSet
 	tables    table.Set
 	overrides []Override
+	topUps    TopUps // nil if there are none
 	index     overrideIndex
 	indexedAt time.Time // for which instant the index was made; it matters only where rows expire
 	paths     *pathIndex

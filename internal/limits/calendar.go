@@ -6,46 +6,77 @@ import "time"
 // epoch. With these a store whose clock is within a whole window of ours can pick the right one. The limit must have a
 // zone.
 func (l *Limit) Boundaries(now time.Time) (starts [3]float64) {
-	year, month, date := now.In(l.Zone).Date()
-	days := int(time.Date(year, month, date, 0, 0, 0, 0, time.UTC).Unix() / int64(day/time.Second))
-	months := (year-1970)*12 + int(month-time.January)
-	count := int(max(l.Multiplier, 1))
-
-	// start gives the first month and day, counted from the epoch, of the window n after the current one.
-	var start func(n int) (months, days int)
-	switch l.Unit {
-	case Year:
-		count *= 12
-		fallthrough
-	case Month:
-		start = func(n int) (int, int) { return (months/count + n) * count, 0 }
-	case Week:
-		const sinceMonday = 3 // The epoch was a Thursday.
-		count *= 7
-		start = func(n int) (int, int) { return 0, ((days+sinceMonday)/count+n)*count - sinceMonday }
-	default:
-		start = func(n int) (int, int) { return 0, (days/count + n) * count }
+	start := l.calendar(now)
+	first := 0
+	if !l.own().starts.IsZero() && firstMoment(start(0), l.Zone).After(now) {
+		first = -1
 	}
 	for n := range starts {
-		m, d := start(n)
-		starts[n] = float64(firstMoment(time.Date(1970, time.January+time.Month(m), 1+d, 0, 0, 0, 0, time.UTC), l.Zone).UnixMicro())
+		starts[n] = float64(firstMoment(start(first+n), l.Zone).UnixMicro())
 	}
 	return starts
 }
 
-// firstMoment returns when a date begins in a zone. That is not time.Date's midnight where daylight saving skips or
-// repeats it.
-func firstMoment(date time.Time, zone *time.Location) time.Time {
-	t := time.Date(date.Year(), date.Month(), date.Day(), 0, 0, 0, 0, zone)
-	if t.Day() != date.Day() && t.Hour() != 0 { // Skipped, and read as the evening before.
-		_, change := t.ZoneBounds()
-		return change
+// calendar returns what the zone's clocks show at the start of the nth window from now, as a time in UTC. Under a row's starts,
+// window 0 may begin later in this month.
+func (l *Limit) calendar(now time.Time) func(n int) time.Time {
+	year, month, date := now.In(l.Zone).Date()
+	count := int(max(l.Multiplier, 1))
+	if !l.Unit.inMonths() {
+		days, shift := int(time.Date(year, month, date, 0, 0, 0, 0, time.UTC).Unix()/int64(day/time.Second)), 0
+		if l.Unit == Week {
+			count, shift = 7*count, 3 // The epoch was a Thursday.
+		}
+		return func(n int) time.Time { return epoch.AddDate(0, 0, ((days+shift)/count+n)*count-shift) }
 	}
-	if before := t.Add(-time.Second); before.Day() == date.Day() { // Repeated, and read as the second.
-		hour, minute, second := before.Clock()
-		return before.Add(-time.Duration((hour*60+minute)*60+second) * time.Second)
+	if l.Unit == Year {
+		count *= 12
+	}
+	origin := epoch
+	if !l.own().starts.IsZero() {
+		origin = l.own().starts.On(l.Zone)
+	}
+	months := (year-origin.Year())*12 + int(month-origin.Month())
+	months -= (months%count + count) % count
+	return func(n int) time.Time { return addMonths(origin, months+n*count) }
+}
+
+var epoch = time.Unix(0, 0).UTC()
+
+// addMonths keeps the day of the month, or takes the last day of a month that is too short.
+func addMonths(t time.Time, months int) time.Time {
+	later := t.AddDate(0, months, 0)
+	if later.Day() != t.Day() {
+		return later.AddDate(0, 0, -later.Day())
+	}
+	return later
+}
+
+// firstMoment returns when a zone's clocks first show a time, or jump past it. That is not what time.Date gives where daylight
+// saving skips or repeats it.
+func firstMoment(shown time.Time, zone *time.Location) time.Time {
+	if zone == time.UTC {
+		return shown
+	}
+	t := time.Date(shown.Year(), shown.Month(), shown.Day(), shown.Hour(), shown.Minute(), shown.Second(), 0, zone)
+	since, until := t.ZoneBounds()
+	switch miss := t.Add(offsetAt(t)).Sub(shown); {
+	case miss < 0:
+		return until
+	case miss > 0:
+		return since
+	case since.IsZero():
+		return t
+	}
+	if earlier := shown.Add(-offsetAt(since.Add(-time.Second))); earlier.Before(since) {
+		return earlier
 	}
 	return t
+}
+
+func offsetAt(t time.Time) time.Duration {
+	_, seconds := t.Zone()
+	return time.Duration(seconds) * time.Second
 }
 
 // WindowUntil returns the bounds of the limit's fixed window that ends at an instant, in microseconds since the epoch.

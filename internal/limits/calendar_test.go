@@ -1,11 +1,14 @@
 package limits
 
 import (
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"envoy-rls/internal/limits/table"
 )
 
 func TestCalendarWindows(t *testing.T) {
@@ -31,6 +34,39 @@ func TestCalendarWindows(t *testing.T) {
 		zone, err := time.LoadLocation(c.zone)
 		require.NoError(t, err)
 		got := (&Limit{Rate: c.rate, Zone: zone}).Boundaries(parse(c.now))
+		assert.Equal(t, []float64{float64(parse(c.start).UnixMicro()), float64(parse(c.end).UnixMicro())}, got[:2], c.why)
+	}
+}
+
+func TestARowsStarts(t *testing.T) {
+	month, year := Rate{Unit: Month}, Rate{Unit: Year}
+	for _, c := range []struct {
+		why, zone               string
+		rate                    Rate
+		starts, now, start, end string // starts is by the zone's clocks, unless it ends with Z
+	}{
+		{"the 29th", "UTC", month, "2026-01-29T00:00:00", "2027-02-28T00:00:00Z", "2027-02-28T00:00:00Z", "2027-03-29T00:00:00Z"},
+		{"the 30th, in a leap year", "UTC", month, "2026-01-30T00:00:00", "2028-02-28T23:59:59Z", "2028-01-30T00:00:00Z", "2028-02-29T00:00:00Z"},
+		{"the 31st", "UTC", month, "2026-01-31T00:00:00", "2027-05-30T00:00:00Z", "2027-04-30T00:00:00Z", "2027-05-31T00:00:00Z"},
+		{"a leap day", "UTC", year, "2024-02-29T00:00:00", "2027-06-01T00:00:00Z", "2027-02-28T00:00:00Z", "2028-02-29T00:00:00Z"},
+		{"a quarter, before it", "UTC", Rate{Unit: Month, Multiplier: 3}, "2030-02-17T00:00:00", "2027-01-01T00:00:00Z", "2026-11-17T00:00:00Z", "2027-02-17T00:00:00Z"},
+		{"a time", "Asia/Tokyo", month, "2026-03-17T09:30:00", "2027-01-17T00:29:59Z", "2026-12-17T09:30:00+09:00", "2027-01-17T09:30:00+09:00"},
+		{"an instant", "America/New_York", month, "2026-02-01T02:00:00Z", "2027-03-01T12:00:00Z", "2027-02-28T21:00:00-05:00", "2027-03-31T21:00:00-04:00"},
+		{"a time that is skipped", "Europe/Berlin", month, "2026-01-28T02:30:00", "2027-04-01T00:00:00Z", "2027-03-28T03:00:00+02:00", "2027-04-28T02:30:00+02:00"},
+		{"a time that is repeated", "Europe/Berlin", month, "2026-01-31T02:30:00", "2027-10-31T02:10:00+01:00", "2027-10-31T02:30:00+02:00", "2027-11-30T02:30:00+01:00"},
+		{"the same further west", "America/New_York", month, "2026-01-14T02:30:00", "2027-03-20T00:00:00Z", "2027-03-14T03:00:00-04:00", "2027-04-14T02:30:00-04:00"},
+	} {
+		parse := func(text string) time.Time {
+			at, err := time.Parse(time.RFC3339, text)
+			require.NoError(t, err)
+			return at
+		}
+		zone, err := time.LoadLocation(c.zone)
+		require.NoError(t, err)
+		l := &Limit{Rate: c.rate, Zone: zone}
+		l.customer = new(customer)
+		l.customer.starts = table.Starts{At: parse(strings.TrimSuffix(c.starts, "Z") + "Z"), Instant: strings.HasSuffix(c.starts, "Z")}
+		got := l.Boundaries(parse(c.now))
 		assert.Equal(t, []float64{float64(parse(c.start).UnixMicro()), float64(parse(c.end).UnixMicro())}, got[:2], c.why)
 	}
 }

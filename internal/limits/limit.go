@@ -103,7 +103,7 @@ type Limit struct {
 	counted  []counted // the entries that pick the counter
 	peers    *[]*Limit // if it may share counters with other rules' limits: those, and itself
 
-	beforeRow *Limit // of a copy with a row's amount: what that was put into
+	customer *customer // nil unless it is a copy for one
 }
 
 // Escalation is what follows the first in a list of cooldowns.

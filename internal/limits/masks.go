@@ -173,7 +173,7 @@ func (d *Domain) Unmasked(entries []Entry, tables table.View) []Entry {
 }
 
 func (d *Domain) takesDigest(key string, sum secret.Digest, tables table.View) bool {
-	return d.List != nil && d.List.Declares(key) || slices.ContainsFunc(d.lookups()[key], func(name string) bool {
+	return d.List != nil && d.List.Declares(key) || slices.ContainsFunc(d.tablesOf[key], func(name string) bool {
 		t, _ := tables.Get(name)
 		_, found := t.Get(sum.Row())
 		return found
@@ -189,7 +189,7 @@ func (d *Domain) unmask(key string, m secret.Masked, tables table.View) string {
 			return r.Values[at]
 		}
 	}
-	for _, name := range d.lookups()[key] {
+	for _, name := range d.tablesOf[key] {
 		t, _ := tables.Get(name)
 		if value, found := t.ValueOf(m); found && !isDigestRow(value) {
 			return value

@@ -157,9 +157,10 @@ type Domain struct {
 	Settings Settings // for limits that descriptors bring with them
 	Source   Source
 
-	rules   level
-	secrecy map[string]Secrecy // of the keys that rules speak of
-	names   [Settle + 1]bool   // by phase: a rule has its key
+	rules    level
+	secrecy  map[string]Secrecy  // of the keys that rules speak of
+	names    [Settle + 1]bool    // by phase: a rule has its key
+	tablesOf map[string][]string // see [Domain.lookups]
 }
 
 // RuleSet is all the rules in force, indexed for matching. It never changes, so calls read it without a lock, and a
@@ -186,6 +187,7 @@ func NewRuleSet(domains ...*Domain) *RuleSet {
 		if d.List != nil {
 			s.linkList(d.List)
 		}
+		d.tablesOf = d.lookups()
 		d.noteNamedPhases()
 		putFirst(s.byName, d.Name, d)
 	}

@@ -14,14 +14,17 @@ const (
 	ByTable    Setter = "table"     // a row led to the limit's rule, whose amount applies
 	ByRow      Setter = "table_row" // a row has an amount of its own
 	ByOverride Setter = "override"
+	ByTopUp    Setter = "top_up" // raised what any of those gave
 )
 
 // SetBy says what gave the limit its amount, or nothing if a rule file did and no table had a part in it.
 func (l *Limit) SetBy() Setter {
 	switch {
+	case l.Added() > 0:
+		return ByTopUp
 	case l.overridden:
 		return ByOverride
-	case l.beforeRow != nil:
+	case l.own().beforeRow != nil:
 		return ByRow
 	case l.Rule.NearestTable() != "":
 		return ByTable
@@ -31,8 +34,8 @@ func (l *Limit) SetBy() Setter {
 
 // Overridden is [Limit.WithAmount] for an operator's amount, which takes the place of a row's.
 func (l *Limit) Overridden(amount uint64) *Limit {
-	if l.beforeRow != nil {
-		l = l.beforeRow
+	if l.own().beforeRow != nil {
+		l = l.own().beforeRow
 	}
 	changed := l.WithAmount(amount)
 	changed.overridden = true
@@ -41,10 +44,12 @@ func (l *Limit) Overridden(amount uint64) *Limit {
 
 // BeforeRow returns a limit that has a row's amount with its rule's again, on the same counter. An amount of 0 has no
 // counter, and so becomes 1.
-func (l *Limit) BeforeRow() *Limit { return l.beforeRow.WithAmount(max(l.beforeRow.Amount, 1)) }
+func (l *Limit) BeforeRow() *Limit {
+	return l.own().beforeRow.WithAmount(max(l.own().beforeRow.Amount, 1))
+}
 
 // Blocked reports whether a row or an operator has given the limit an amount of 0.
-func (l *Limit) Blocked() bool { return l.Amount == 0 && (l.overridden || l.beforeRow != nil) }
+func (l *Limit) Blocked() bool { return l.Amount == 0 && (l.overridden || l.own().beforeRow != nil) }
 
 // NearestTable names the table of the rule, or else of the nearest above it that has one. The rule may be nil.
 func (r *Rule) NearestTable() string {
@@ -70,7 +75,7 @@ func (r *Rule) LimitsFor(entries []Entry, tables table.View) []*Limit {
 		}
 		list = slices.Clone(list)
 		for i, l := range list {
-			if amount, ok := row.Amount(l.Name); ok && !l.Unlimited && !l.overridden && l.beforeRow == nil {
+			if amount, ok := row.Amount(l.Name); ok && !l.Unlimited && !l.overridden && l.own().beforeRow == nil {
 				list[i] = l.forRow(amount, entry)
 			}
 		}
@@ -93,7 +98,7 @@ func (l *Limit) forRow(amount uint64, entry int) *Limit {
 // WithRowAmount returns a copy of the limit with the amount that a table's row gives it, on the same counter.
 func (l *Limit) WithRowAmount(amount uint64) *Limit {
 	changed := l.WithAmount(amount)
-	changed.beforeRow = l
+	changed.customer = &customer{beforeRow: l}
 	if amount == table.Unlimited {
 		changed.Uncapped, changed.Cooldown = true, 0
 	}

@@ -47,5 +47,7 @@ func (u Unit) String() string { return units[u].name }
 // Length is the unit's length where no calendar applies.
 func (u Unit) Length() time.Duration { return units[u].length }
 
+func (u Unit) inMonths() bool { return u == Month || u == Year }
+
 // OnCalendar reports whether windows of this unit can follow a time zone.
 func (u Unit) OnCalendar() bool { return u.Length() >= day }

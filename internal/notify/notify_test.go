@@ -39,6 +39,7 @@ descriptors:
   - {key: trial, shadow_mode: true, rate_limit: {name: trial, requests_per_unit: 1, unit: day, notify_at: [1]}}
   - {key: fair, rate_limit: {name: fair, charge: allowed, requests_per_unit: 10, unit: day, notify_at: [0.5]}}
   - {key: plan, table: plans, rate_limit: {name: plan, requests_per_unit: 10, unit: day, notify_at: [0.5]}}
+  - {key: billed, table: plans, rate_limit: {name: billed, requests_per_unit: 10, unit: month, time_zone: UTC, notify_at: [1]}}
   - {key: flight, rate_limit: {name: flight, algorithm: concurrency, max: 2, notify_at: [1]}}
   - {key: pool, rate_limit: {name: pool, requests_per_unit: 1000, unit: day, count_by: [], notify_at: [0.5]}}
   - {key: tight, rate_limit: {charge: allowed, requests_per_unit: 1, unit: day}}
@@ -179,6 +180,23 @@ func (f *fleet) expect(want ...string) {
 		got = append(got, fmt.Sprintf("%s %v: %d of %d", e.Limit, e.Share, e.Used, e.Amount))
 	}
 	assert.ElementsMatch(f.t, want, got)
+}
+
+func TestAShareIsAnnouncedInTheCustomersOwnMonth(t *testing.T) {
+	inFleet(t, func(f *fleet) {
+		turnover := time.Date(2000, 1, 17, 0, 0, 0, 0, time.UTC)
+		editor := new(table.Table).Edit()
+		editor.Apply(table.Row{Value: "acme", Starts: table.Starts{At: turnover}}.Record())
+		for _, e := range f.engines {
+			e.SetTables(table.Set{}.With("plans", editor.Table()))
+		}
+		f.spend(10, "billed")
+		time.Sleep(time.Until(turnover))
+		f.spend(10, "billed")
+		events := f.posted()
+		require.Len(t, events, 2)
+		assert.Equal(t, []time.Time{turnover, turnover}, []time.Time{events[0].WindowEnd, events[1].WindowStart})
+	})
 }
 
 func TestEachShareIsAnnouncedOnceInEachWindow(t *testing.T) {

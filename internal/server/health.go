@@ -11,6 +11,7 @@ import (
 	"envoy-rls/internal/admin"
 	"envoy-rls/internal/authz"
 	"envoy-rls/internal/fleet/tables"
+	"envoy-rls/internal/fleet/topups"
 	"envoy-rls/internal/rlqs"
 	"envoy-rls/internal/rls"
 )
@@ -24,6 +25,7 @@ type health struct {
 	life   Life
 	rules  *rulesInForce
 	tables *tables.Keeper
+	topUps *topups.Store
 	redis  *sharedRedis
 	grpc   *grpchealth.Server
 
@@ -32,8 +34,8 @@ type health struct {
 }
 
 // newHealth returns a health that is not yet good.
-func newHealth(life Life, rules *rulesInForce, keeper *tables.Keeper, redis *sharedRedis) *health {
-	h := &health{life: life, rules: rules, tables: keeper, redis: redis, grpc: grpchealth.NewServer()}
+func newHealth(life Life, rules *rulesInForce, keeper *tables.Keeper, topUps *topups.Store, redis *sharedRedis) *health {
+	h := &health{life: life, rules: rules, tables: keeper, topUps: topUps, redis: redis, grpc: grpchealth.NewServer()}
 	h.set("starting")
 	return h
 }
@@ -45,7 +47,7 @@ func (h *health) refresh() {
 		h.set("waiting for the first rules")
 	case h.life.NeedsDomain && (!h.rules.loaded.Load() || len(h.rules.set.Load().Domains) == 0):
 		h.set("the rules have no domain")
-	case h.tables.Starting():
+	case h.tables.Starting(), h.topUps.Starting():
 		h.set("reading tables")
 	case h.life.NeedsRedis && redisState(h.redis).State == admin.RedisDown:
 		h.set("Redis is down")

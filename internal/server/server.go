@@ -16,6 +16,7 @@ import (
 	"envoy-rls/internal/desc"
 	"envoy-rls/internal/engine"
 	"envoy-rls/internal/feed"
+	"envoy-rls/internal/fleet/topups"
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/limits/table"
 	"envoy-rls/internal/membackend"
@@ -72,9 +73,10 @@ func New(c Config, version string, log *zap.Logger) (*Server, error) {
 	}
 
 	quotas := newQuotaService(core, callers, rules, redis, monitor, log)
+	topUps := topups.NewStore(tableStore(redis), core, log)
 	overrideStore := newOverrides(redis, core, log)
 	adminHandler := newAdminHandler(c, redis, monitor, admin.Options{
-		Engine: core, Overrides: overrideStore, Fleet: fleet, History: journal, Tables: keeper, Quotas: quotas,
+		Engine: core, Overrides: overrideStore, TopUps: topUps, Fleet: fleet, History: journal, Tables: keeper, Quotas: quotas,
 		Gaps: missing, AfterReset: notifier.Forget, Log: log,
 	})
 	rejected := func(reason string) {
@@ -91,13 +93,13 @@ func New(c Config, version string, log *zap.Logger) (*Server, error) {
 		Shadow: c.Answers.Shadow, EchoMetadata: c.Answers.EchoMetadata,
 		LimitHeaders: c.Answers.LimitHeaders, RequestHeaders: c.Answers.RequestHeaders, UnitHeaders: c.Answers.UnitHeaders,
 	})
-	health := newHealth(c.Life, rules, keeper, redis)
+	health := newHealth(c.Life, rules, keeper, topUps, redis)
 	ports, err := newPorts(c, handlers{service, authz.NewService(service, c.Answers.Authz), quotas, adminHandler, health, monitor, rejected}, log)
 	if err != nil {
 		return nil, err
 	}
 
-	tasks := append([]task{monitor.Run, overrideStore.Run, keeper.Run, missing.Run, redis.serving(fleet.Run, undelivered.run), journal.Run, notifier.Run, quotas.Run}, source.tasks...)
+	tasks := append([]task{monitor.Run, overrideStore.Run, topUps.Run, keeper.Run, missing.Run, redis.serving(fleet.Run, undelivered.run), journal.Run, notifier.Run, quotas.Run}, source.tasks...)
 	return &Server{ports: ports, tasks: tasks, reloader: source.reloader, health: health, quotas: quotas, drain: c.Life.Drain, log: log}, nil
 }
 

@@ -162,12 +162,26 @@ func (v *view) conclude(admitted bool, r *Result) {
 		v.settle(r)
 	case Deliver:
 	}
+	if op.Billing != nil && op.Kind.NeedsRoom() {
+		v.bill(r)
+	}
 	v.save()
 	if op.Kind == Clear {
 		v.arithmetic.Advance(v.usage, v.terms, v.now)
 	}
 	v.countPlaces()
 	r.Left, r.Used = v.left(), v.Used
+}
+
+// bill has any call, even a refused one, store its contract and the window's new end.
+func (v *view) bill(r *Result) {
+	marks, changed := v.Noted(v.terms, v.now)
+	changed = changed || v.terms.Moved(v.counter.At) != v.counter.At
+	if v.op.Kind == Peek {
+		r.RefusalWrites = r.RefusalWrites || changed
+		return
+	}
+	v.Marks, v.changed = marks, v.changed || changed
 }
 
 // offends reports whether the operation, which does not fit, is one that starts a cooldown.
@@ -259,6 +273,9 @@ func (v *view) deliver() {
 		v.backdate(cost)
 	} else {
 		v.refund(-cost)
+	}
+	if v.op.Billing != nil && v.terms.WindowEnd(v.op.At) > v.now {
+		v.bill(nil)
 	}
 	if end := v.now + v.op.Cooldown; v.op.Cooldown > 0 && end > v.CooldownEnd {
 		v.CooldownEnd, v.changed = end, true

@@ -132,6 +132,7 @@ func TestWhatAnOperatorDidOutlastsWhatRedisLoses(t *testing.T) {
 			}
 			a.run("table set blocked row")
 			a.run("table set blocked lifted-row")
+			a.run("override api user=u --add 1")
 			assert.False(t, b.partial("user=u"))
 			restore := redis.backUp()
 
@@ -144,8 +145,11 @@ func TestWhatAnOperatorDidOutlastsWhatRedisLoses(t *testing.T) {
 			redis.do("config", "set", "maxmemory", 0)
 
 			a.run("table set blocked late-row")
+			a.run("override api user=u --add 20 --id late")
 			redis.do("flushall")
 			b.run("table set blocked stale-row")
+			b.run("override api user=u --add 300")
+			b.run("override api user=u --add 20 --id late")
 			assert.Equal(t, want[:3], a.blocked(all()[:3]...), "with no gap")
 			awaitAll(b)
 			assert.True(t, b.partial("user=u"))
@@ -155,6 +159,7 @@ func TestWhatAnOperatorDidOutlastsWhatRedisLoses(t *testing.T) {
 				require.Equal(t, want, b.blocked(all()...))
 			}
 			a.run("override --list")
+			b.run("override --list")
 			b.run("table show blocked")
 			assert.True(t, a.partial("user=u"))
 			a.await("the loss to be shared", func() bool { return len(redis.keys("rls:table:.gaps")) > 0 })
@@ -163,6 +168,7 @@ func TestWhatAnOperatorDidOutlastsWhatRedisLoses(t *testing.T) {
 
 			newcomer := redis.start(t, lossRules)
 			awaitAll(newcomer)
+			assert.EqualValues(t, 1_000_321, *newcomer.usage("api user=u")[0].Amount)
 			assert.Contains(t, newcomer.try("usage api user=u").stderr, "1 of 1 count may be short")
 			newcomer.await("a later window to be whole", func() bool { return !newcomer.partial("brief=u") })
 		})

@@ -93,6 +93,8 @@ func (r *reader) readRow(cells []string, line int) {
 			row.Group, err = strings.ToLower(cell), checkCell(cell)
 		case r.header[i] == "parent":
 			row.Parent, _, err = parseValue(cell)
+		case r.header[i] == "starts":
+			row.Starts, err = ParseStarts(cell)
 		case r.header[i] == "expires":
 			row.Expires, err = parseExpiry(cell)
 		}

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"envoy-rls/internal/limits/table"
 )
 
 // dateLayouts are the forms of a day. Where two of them read one text differently, it is refused.
@@ -36,6 +38,16 @@ var (
 	errSerial    = errors.New("is a spreadsheet's count of days; format the column as dates, such as 2027-06-30, and export it again")
 	errLongAgo   = errors.New("is too long ago to be meant; where there is no date, leave the cell empty")
 )
+
+// ParseStarts reads a date, perhaps with a time. Unless it names a zone, it is by the clocks of each limit's time_zone.
+func ParseStarts(text string) (table.Starts, error) {
+	at, err := parseExpiry(text)
+	_, clock := cutClock(text)
+	return table.Starts{At: at.Truncate(time.Second), Instant: unixTime.MatchString(text) || strings.ContainsAny(clock, zoneMarks)}, err
+}
+
+// zoneMarks are characters that each way to write a zone has, and no time of day.
+const zoneMarks = "+-ZzTt"
 
 // parseExpiry takes a time without a zone to be in UTC, and a date to mean its start.
 func parseExpiry(text string) (time.Time, error) {

@@ -11,7 +11,7 @@ import (
 )
 
 // The columns that are no limit's.
-var ownColumns = []string{"value", "group", "parent", "expires"}
+var ownColumns = []string{"value", "group", "parent", "starts", "expires"}
 
 // Format is what a file cannot say of itself. The zero Format is CSV whose headings are the columns' names.
 type Format struct {

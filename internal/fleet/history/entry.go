@@ -37,6 +37,8 @@ type Action string
 const (
 	OverrideSet     Action = "override_set"
 	OverrideRemoved Action = "override_removed"
+	TopUpMade       Action = "topup_made"
+	TopUpRemoved    Action = "topup_removed"
 	Reset           Action = "reset"
 	TableSynced     Action = "table_synced"
 	RowSet          Action = "row_set"

@@ -50,6 +50,7 @@ type SyncOptions struct {
 func (k *Keeper) Sync(ctx context.Context, name string, next *table.Table, options SyncOptions) (d Difference, err error) {
 	plan := func(old *table.Table) (change, error) {
 		var live, dropped int
+		next = next.InPlaceOf(old, time.Now())
 		d, live, dropped = compare(old, next, time.Now())
 		if 2*dropped > live && !options.Force {
 			return change{}, RefusalError(fmt.Sprintf(
@@ -81,6 +82,7 @@ func Compare(old, next *table.Table) Difference {
 func compare(old, next *table.Table, now time.Time) (d Difference, live, dropped int) {
 	for row := range old.All {
 		kept, has := next.Get(row.Value)
+		kept.Moved = row.Moved
 		if !has {
 			d.Removed++
 		} else if kept != row {
@@ -100,7 +102,7 @@ func compare(old, next *table.Table, now time.Time) (d Difference, live, dropped
 func (k *Keeper) Set(ctx context.Context, name string, row table.Row) (before table.Row, err error) {
 	err = k.write(ctx, name, false, func(m *mirror, old *table.Table) (change, error) {
 		before, _ = old.Get(row.Value)
-		return edit(old, m.longExpired(old), row.Record())
+		return edit(old, m.longExpired(old), row.InPlaceOf(before, time.Now()).Record())
 	})
 	return before, err
 }

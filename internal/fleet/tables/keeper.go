@@ -75,6 +75,10 @@ func (k *Keeper) Use(names []string, files table.Set) {
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	for name, rows := range files.All {
+		before, _ := k.files.Get(name)
+		files = files.With(name, rows.InPlaceOf(before, time.Now()))
+	}
 	k.files, k.used = files, stored
 	k.enforceLocked()
 }

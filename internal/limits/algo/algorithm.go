@@ -114,6 +114,7 @@ type Terms struct {
 	MaxHold    float64    // the longest that a leaky bucket may delay this call
 	Retain     float64    // how long a fixed window's count outlasts the window
 	Boundaries [3]float64 // where the nearby calendar windows start, or zeros
+	Billing    *Billing   // nil for most
 
 	Cost float64
 	// Need is the balance that the call must find: its cost, or 1 if that is 0, plus the costs of its earlier

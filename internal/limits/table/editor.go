@@ -51,6 +51,9 @@ func (e *Editor) count(r Record, sign int) {
 	t.rows += sign
 	t.bytes += sign * len(r)
 	t.digest += uint64(sign) * xxhash.Sum64String(string(r)) // A sum, so that the order does not matter.
+	if !r.row().Starts.IsZero() {
+		t.starts += sign
+	}
 	if isDigest(r.value()) {
 		t.digests += sign
 	}

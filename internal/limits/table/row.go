@@ -21,6 +21,8 @@ type Row struct {
 	Group   string    // empty for none
 	Parent  string    // whom the value belongs to, such as a key's organisation; empty for none
 	Expires time.Time // zero for never; kept to the millisecond
+	Starts  Starts
+	Moved   time.Time // when Starts was set or last changed, to the millisecond; zero if that is not known
 
 	amounts string // for each, a field with its column's name and then the number
 }
@@ -83,6 +85,9 @@ func (r Row) Terms() string {
 	if r.Parent != "" {
 		terms = append(terms, "parent "+r.Parent)
 	}
+	if !r.Starts.IsZero() {
+		terms = append(terms, "starts "+r.Starts.String())
+	}
 	for column, amount := range r.Amounts {
 		terms = append(terms, column+" "+FormatAmount(amount))
 	}
@@ -129,8 +134,11 @@ type Record string
 
 // The first characters of further terms. A reader passes over one that it does not know.
 const (
-	parentTerm = "\x01"
-	pastTerms  = " "
+	parentTerm        = "\x01"
+	localStartsTerm   = "\x02" // in seconds since the epoch, as the next
+	instantStartsTerm = "\x03"
+	movedTerm         = "\x04" // in milliseconds
+	pastTerms         = " "
 )
 
 // Record returns the record that sets the row.
@@ -143,6 +151,7 @@ func (r Row) Record() Record {
 	if r.Parent != "" {
 		terms = binary.AppendUvarint(appendField(terms, parentTerm+r.Parent), 0)
 	}
+	terms = r.appendStarts(terms)
 	b := binary.AppendUvarint(appendField(make([]byte, 0, 128), r.Value), uint64(len(terms)+len(r.amounts)))
 	return Record(append(append(b, terms...), r.amounts...))
 }
@@ -181,9 +190,15 @@ func (r Record) row() (row Row) {
 		if term >= pastTerms {
 			break
 		}
-		_, row.amounts = cutNumber(tail)
-		if parent, ok := strings.CutPrefix(term, parentTerm); ok {
-			row.Parent = parent
+		var number uint64
+		number, row.amounts = cutNumber(tail)
+		switch {
+		case strings.HasPrefix(term, parentTerm):
+			row.Parent = term[len(parentTerm):]
+		case term == localStartsTerm, term == instantStartsTerm:
+			row.Starts = Starts{time.Unix(int64(number), 0).UTC(), term == instantStartsTerm}
+		case term == movedTerm:
+			row.Moved = time.UnixMilli(int64(number)).UTC()
 		}
 	}
 	return row

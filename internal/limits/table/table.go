@@ -35,6 +35,7 @@ type Table struct {
 	rows     int
 	bytes    int
 	digest   uint64
+	starts   int // the rows that have one
 
 	// lengths4 and lengths6 count the address ranges by their length. A look-up tries only those that are in use.
 	lengths4 [32 + 1]int32

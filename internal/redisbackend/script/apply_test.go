@@ -44,7 +44,7 @@ func TestBothScriptsStoreWhatApplyWorksOut(t *testing.T) {
 	for kind := store.Take; kind <= store.Deliver; kind++ {
 		assert.Greater(t, reached[fmt.Sprint("kind ", kind)], 50, kind)
 	}
-	for _, name := range []string{"plain", "a long log", "many leases", "a group", "a guard", "a kept settle", "a parcel sent again"} {
+	for _, name := range []string{"plain", "a long log", "many leases", "a group", "a moved window", "a guard", "a kept settle", "a parcel sent again"} {
 		assert.Greater(t, reached[name], 50, name)
 	}
 }
@@ -84,6 +84,7 @@ func (m *model) apply(b *Batch, calls []*call) {
 			m.terms[op.Counter] = append(m.terms[op.Counter], op.Terms)
 			own = append(own, m.counters[op.Counter])
 			m.reach(fmt.Sprint("kind ", op.Kind), true)
+			m.reach("a moved window", op.Moved(own[len(own)-1].At) != own[len(own)-1].At)
 			m.reach("a group", op.Group != 0)
 			m.reach("a kept settle", op.Kind == store.Settle && op.At != 0)
 			for _, d := range copyOf(own[len(own)-1].Deliveries).Latest {

@@ -39,7 +39,8 @@ func TestFormatOne(t *testing.T) {
 		},
 		{
 			"rate_limit: {requests_per_unit: 3, unit: second, retain: 1h}",
-			"p:rl1:EUbzfI1ZfMac1I4gK2_MKQ", "00926c2341641f43000000000000f03f0000000000000000000000000000000000892f2341641f43000000000000f03f",
+			"p:rl1:EUbzfI1ZfMac1I4gK2_MKQ", "00926c2341641f43000000000000f03f0000000000000000000000000000000000892f2341641f43000000000000f03f" +
+				"000000000000f03f0000000000000000" + "0080f22241641f430000000000000840" + "00892f2341641f430000000000000840", // the notes, which may be missing
 		},
 		{
 			"rate_limit: {requests_per_unit: 1, unit: hour, cooldown: 2h}, value: 'u*', share_threshold: true",

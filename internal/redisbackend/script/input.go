@@ -6,6 +6,8 @@ import (
 	"math"
 	"time"
 
+	"envoy-rls/internal/limits"
+	"envoy-rls/internal/limits/algo"
 	"envoy-rls/internal/store"
 )
 
@@ -25,13 +27,14 @@ const (
 
 // Where an action has what a script reads only when it needs it.
 const (
-	boundariesAt   = 3 + 8*doubleSize
+	boundariesAt   = 3 + 7*doubleSize
 	generalTermsAt = boundariesAt + 3*doubleSize
-	unreservedAt   = generalTermsAt + 3 + 2*doubleSize
+	unreservedAt   = generalTermsAt + 3 + 3*doubleSize
 	windowAt       = unreservedAt + doubleSize
 	maxHoldAt      = windowAt + doubleSize
 	parcelAt       = maxHoldAt + doubleSize
-	escalationAt   = parcelAt + 4*doubleSize
+	billingAt      = parcelAt + 4*doubleSize
+	escalationAt   = billingAt + 4
 )
 
 // The ways in which the general script reads its keys.
@@ -117,21 +120,41 @@ func (b *Batch) appendActions(in []byte, general bool) []byte {
 
 func appendAction(in []byte, a *store.Action, general bool) []byte {
 	in = append(in, byte(a.Algorithm), byte(a.Kind), byte(a.Role))
-	in = appendDoubles(in, a.Amount, a.Period, a.Capacity, a.Cost, a.Need, a.Cooldown, a.Horizon(), a.Retain)
+	in = appendDoubles(in, a.Amount, a.Period, a.Capacity, a.Cost, a.Need, a.Cooldown, a.Horizon())
 	in = appendDoubles(in, a.Boundaries[:]...)
 	if !general {
 		return in
 	}
 	in = append(in, bit(a.Refundable), bit(a.NoOffence), bit(a.Unique))
-	in = appendDoubles(in, a.Lease, a.At, a.Unreserved, a.Window, a.MaxHold)
+	in = appendDoubles(in, a.Lease, a.At, a.Retain, a.Unreserved, a.Window, a.MaxHold)
 	parcel := cmp.Or(a.Parcel, &store.Parcel{})
 	in = appendDoubles(in, parcel.Origin, parcel.Number, parcel.Refunded, parcel.Until)
-	if a.Escalation == nil {
+	billing := len(in) // Here goes the position of that, or 0 for none.
+	in = appendEscalation(binary.LittleEndian.AppendUint32(in, 0), a.Escalation)
+	if a.Billing == nil {
+		return in
+	}
+	binary.LittleEndian.PutUint32(in[billing:], uint32(len(in)+1))
+	return appendBilling(in, a.Billing)
+}
+
+func appendEscalation(in []byte, e *limits.Escalation) []byte {
+	if e == nil {
 		return appendDoubles(in, 0, 0)
 	}
-	in = appendDoubles(in, store.Micros(a.Escalation.ForgetAfter), float64(len(a.Escalation.Later)))
-	for _, cooldown := range a.Escalation.Later {
+	in = appendDoubles(in, store.Micros(e.ForgetAfter), float64(len(e.Later)))
+	for _, cooldown := range e.Later {
 		in = appendDoubles(in, store.Micros(cooldown))
+	}
+	return in
+}
+
+// appendBilling appends the move, how many bytes follow, and those: a note without its start.
+func appendBilling(in []byte, b *algo.Billing) []byte {
+	group := b.Contract.AppendGroup(nil)
+	in = appendDoubles(in, b.Move.After, b.Move.Before, b.Move.To, float64((1+2*len(group))*doubleSize), b.Contract.Amount)
+	for _, m := range group {
+		in = appendDoubles(in, m.At, m.Total)
 	}
 	return in
 }

@@ -73,13 +73,14 @@ func (tr *traffic) rule(key int) string {
 	sometimes(1, traits.Holds, "max_wait: 20s")
 	sometimes(1, !traits.Holds, "lease: 30s", "lease: 10m", "lease: 2h")
 	sometimes(2, !traits.NoDebt && (!tr.plain || traits.DeepDebt), "charge: always")
-	sometimes(2, traits.Calendar, "retain: 40s", "retain: 2m")
+	sometimes(2, traits.Calendar && !tr.plain, "retain: 40s", "retain: 2m")
 	sometimes(3, true, "cooldown: 7s", "cooldown: 200s", []string{"cooldown: [7s, 20s, 1m], forget_after: 90s", "cooldown: 20s"}[bit(tr.plain)])
 	sometimes(3, true, "count_by: []")
 	return fmt.Sprintf("{key: k%d, shadow_mode: %t, quota_mode: %t, rate_limit: {%s}}", key, tr.oneIn(6), !tr.plain && tr.oneIn(4), limit)
 }
 
 func (tr *traffic) Do(r store.Request, results []store.Result) {
+	r.Ops = tr.billed(r.Ops, r.Now)
 	parts := store.ByCounter(r.Ops)
 	switch {
 	case tr.sharded && !r.Split && len(parts) > 1:
@@ -105,6 +106,22 @@ func (tr *traffic) Do(r store.Request, results []store.Result) {
 	if !tr.plain && tr.oneIn(10) {
 		store.Fail(results, &store.Unanswered{Cause: store.ErrLate})
 	}
+}
+
+// billed at times moves a window or gives it a group. Rows do that only to windows of months, which a test has no time for.
+func (tr *traffic) billed(ops []store.Op, now time.Time) []store.Op {
+	ops = slices.Clone(ops)
+	for i := range ops {
+		if op := &ops[i]; op.Billing != nil && tr.oneIn(3) {
+			set := store.Instant(now) - pick(tr.dice, 0, 30e6)
+			turnover := set + pick(tr.dice, 10e6, 50e6)
+			op.Billing = &algo.Billing{
+				Move:     algo.Move{After: set, Before: turnover + op.Period, To: turnover},
+				Contract: algo.Contract{Amount: pick(tr.dice, op.Amount, algo.NoLimit), Group: pick(tr.dice, "", "pro", "größer als zwölf Bytes")},
+			}
+		}
+	}
+	return ops
 }
 
 // batch returns the requests that some calls at one instant lead to.

@@ -36,7 +36,7 @@ var (
 func isPlain(op *store.Op) bool {
 	counted := op.Algorithm == algo.FixedWindow || op.Algorithm == algo.TokenBucket || op.Algorithm == algo.SlidingCounter
 	alone := op.Group == 0 && op.Role != store.Quota
-	return counted && alone && op.Kind.NeedsRoom() && op.Lease == 0 && !op.Refundable && !op.NoOffence
+	return counted && alone && op.Kind.NeedsRoom() && op.Lease == 0 && !op.Refundable && !op.NoOffence && op.Retain == 0 && op.Billing == nil
 }
 
 // constants are the numbers that Go and Lua must agree on, under the names that the Lua files use.
@@ -59,7 +59,7 @@ var constants = map[string]int64{
 	"PLAIN_STEP": plainStep, "GENERAL_STEP": generalStep, "GENERAL_HEADER_AT": headerSize + 1, "KEY_KINDS_AT": headerSize + 3,
 	"READ_TOGETHER": readTogether, "LOG_KEY": logKey, "SPENT_KEY": spentKey,
 	"BOUNDARIES_AT": boundariesAt, "GENERAL_TERMS_AT": generalTermsAt, "UNRESERVED_AT": unreservedAt, "WINDOW_AT": windowAt,
-	"MAX_HOLD_AT": maxHoldAt, "PARCEL_AT": parcelAt, "ESCALATION_AT": escalationAt,
+	"MAX_HOLD_AT": maxHoldAt, "PARCEL_AT": parcelAt, "BILLING_AT": billingAt, "ESCALATION_AT": escalationAt,
 }
 
 // assemble joins Lua files, without their comments and indentation since every probe sends a script.

@@ -135,6 +135,7 @@ function inspect(inspection, usage) {
   const windows = usage.filter((u) => u.window_end && new Date(u.window_end) - new Date(u.window_start) >= 3600_000);
   return [
     overrides.map((o) => h("p", { class: "dot warning" }, `Override: ${effect(o)}${o.limit ? ` for ${o.limit}` : ""}, until ${moment(o.expires)}`)),
+    inspection.top_ups?.map((t) => h("p", { class: "dot note" }, `Top-up: ${count(t.add)} more for ${t.limit}, until ${moment(t.expires)}`)),
     counters.length > 0 && table([
       {
         title: "Counter", kind: "subject",

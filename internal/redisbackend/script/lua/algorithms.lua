@@ -89,10 +89,54 @@ make_algorithm[FIXED_WINDOW] = function()
     return unpack_from('<dd', s.marks)
   end
 
+  local function moved(op, ends)
+    if not op.billing then return ends end
+    local after, before, to = unpack_from('<ddd', input, op.billing)
+    return after < ends and ends < before and to or ends
+  end
+
+  -- Returns the notes of the retained and the running window. algo/billing.go has their format.
+  local function notes_of(s)
+    if #s.marks < 2 * MARK then return '', '' end
+    local split = (2 + max(unpack_from('<d', s.marks, MARK + 1), 0)) * MARK
+    return s.marks:sub(2 * MARK + 1, split), s.marks:sub(split + 1)
+  end
+
+  local function set_marks(s, ends, count, kept_note, running_note)
+    s.marks = (ends > 0 or count > 0) and pack('<dd', ends, count) or ''
+    if kept_note ~= '' or running_note ~= '' then s.marks = pack('<dddd', ends, count, #kept_note / MARK, 0) .. kept_note .. running_note end
+  end
+
+  local function retain(s, op, ends, count)
+    local kept_note, running_note = notes_of(s)
+    set_marks(s, ends, count, ends == retained(s, op) and kept_note or '', running_note)
+  end
+
   function fixed.advance(s, op)
+    local ends = moved(op, s.at)
+    s.at, s.moved = ends, ends ~= s.at
     if now < s.at then return end
-    if op.retain > 0 and s.used > 0 then s.marks = pack('<dd', s.at, s.used) end
+    if op.retain > 0 then
+      local kept_end, kept_count = retained(s, op)
+      local kept_note, running_note = notes_of(s)
+      if s.used > 0 then set_marks(s, s.at, s.used, running_note, '') else set_marks(s, kept_end, kept_count, kept_note, '') end
+    end
     s.at, s.used = window_end(op, now), 0
+  end
+
+  function fixed.bill(s, op)
+    s.changed = s.changed or s.moved
+    if op.retain == 0 or s.used == 0 then return end
+    local kept_end, kept_count = retained(s, op)
+    local kept_note, running_note = notes_of(s)
+    local first, second = unpack_from('<dd', input, op.action + BOUNDARIES_AT)
+    local start = max(second == 0 and now - now % op.period or now < second and first or second, kept_end)
+    local length, contract = unpack_from('<d', input, op.billing + 24)
+    local note = (running_note ~= '' and running_note:sub(1, 8) or pack('<d', start)) .. input:sub(contract, contract + length - 1)
+    if note ~= running_note then
+      set_marks(s, kept_end, kept_count, kept_note, note)
+      s.changed = true
+    end
   end
 
   function fixed.expires_at(s, op) return (s.used > 0 and s.at or retained(s, op)) + op.retain end
@@ -104,12 +148,12 @@ make_algorithm[FIXED_WINDOW] = function()
 
   function fixed.backdate(s, op, cost, at)
     local ends, kept_end, kept_count = window_end(op, at), retained(s, op)
-    if ends >= s.at then
+    if ends >= s.at or ends > now then
       fixed.spend(s, op, cost)
     elseif ends == kept_end then
-      s.marks = pack('<dd', ends, min(kept_count + cost, MAX_TOTAL))
+      retain(s, op, ends, min(kept_count + cost, MAX_TOTAL))
     elseif ends > kept_end and now < ends + op.retain then
-      s.marks = pack('<dd', ends, cost)
+      retain(s, op, ends, cost)
     end
     return 0
   end
@@ -117,13 +161,15 @@ make_algorithm[FIXED_WINDOW] = function()
   function fixed.give_back(s, op, cost, window)
     if s.used == MAX_TOTAL then return end
     local kept_end, kept_count = retained(s, op)
+    window = moved(op, window)
     if window == 0 or window == s.at then
       s.used = max(s.used - cost, 0)
     elseif window == kept_end then
-      s.marks = pack('<dd', window, max(kept_count - cost, 0))
+      retain(s, op, window, max(kept_count - cost, 0))
     end
   end
 
+  fixed.window_end = window_end
   return fixed
 end
 

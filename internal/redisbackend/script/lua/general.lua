@@ -61,8 +61,9 @@ end
 
 local function read_op(position)
   local key, action, group, leases_key, request, deliveries_key = unpack_from('<HI4HHHH', input, position)
-  local number, kind, role, amount, period, capacity, cost, need, cooldown, horizon, retain = unpack_from('<BBBdddddddd', input, action)
-  local refundable, no_offence, unique, lease, at = unpack_from('<BBBdd', input, action + GENERAL_TERMS_AT)
+  local number, kind, role, amount, period, capacity, cost, need, cooldown, horizon = unpack_from('<BBBddddddd', input, action)
+  local refundable, no_offence, unique, lease, at, retain = unpack_from('<BBBddd', input, action + GENERAL_TERMS_AT)
+  local billing = number == FIXED_WINDOW and unpack_from('<I4', input, action + BILLING_AT) or 0
   algorithms[number] = algorithms[number] or make_algorithm[number]()
   if leases_key > 0 then leases = leases or make_leases() end
   if deliveries_key > 0 then deliveries = deliveries or make_deliveries() end
@@ -70,7 +71,7 @@ local function read_op(position)
     key = key, action = action, group = group, request = request > 0 and request, algorithm = algorithms[number], kind = kind, role = role,
     amount = amount, period = period, capacity = capacity, cost = cost, need = need, cooldown = cooldown, horizon = horizon, retain = retain,
     refundable = refundable == 1, no_offence = no_offence == 1, unique = unique == 1, lease = lease, at = at, log = logs and logs[key] or false,
-    leases_key = leases_key, leases = false, deliveries = deliveries_key > 0 and deliveries.open(deliveries_key), fits = false,
+    leases_key = leases_key, leases = false, deliveries = deliveries_key > 0 and deliveries.open(deliveries_key), billing = billing > 0 and billing, fits = false,
   }
 end
 
@@ -140,6 +141,7 @@ local function deliver(s, op)
   local cost = deliveries.receive(op.deliveries, op)
   if not cost or deliveries.predates(op.deliveries, op) then return end
   if cost > 0 then backdate(s, op, cost) else refund(s, op, -cost) end
+  if op.billing and op.algorithm.window_end(op, op.at) > now then op.algorithm.bill(s, op) end
   if op.cooldown > 0 and now + op.cooldown > s.cooldown_end then s.cooldown_end, s.changed = now + op.cooldown, true end
 end
 
@@ -184,6 +186,7 @@ local function conclude(s, op, admitted)
     if op.leases then leases.clear(op.leases) end
     if op.log then op.log.clear() end
   end
+  if op.billing and kind < PEEK then op.algorithm.bill(s, op) end
   save(s, op)
 end
 

@@ -17,7 +17,7 @@ end
 local values, ttls = {false}, {false} -- of the counters that have changed
 local pending, pending_count -- key, value and TTL of each take that waits for the rest of its request
 local refused = false
-local action, algorithm, kind, role, amount, period, capacity, cost, need, cooldown, horizon, retain, calendar
+local action, algorithm, kind, role, amount, period, capacity, cost, need, cooldown, horizon, calendar
 
 for position = first_request, #input, PLAIN_STEP do
   local key, next_action, refused_elsewhere, last = unpack_from('<HI4BB', input, position)
@@ -25,8 +25,8 @@ for position = first_request, #input, PLAIN_STEP do
   if value ~= true then
     if next_action ~= action then
       action = next_action
-      algorithm, kind, role, amount, period, capacity, cost, need, cooldown, horizon, retain, calendar =
-        unpack_from('<BBBdddddddd', input, action)
+      algorithm, kind, role, amount, period, capacity, cost, need, cooldown, horizon, calendar =
+        unpack_from('<BBBddddddd', input, action)
     end
 
     -- Read the counter. value.go has the format. A value of any other length is none of ours, and counts as unused.
@@ -45,7 +45,6 @@ for position = first_request, #input, PLAIN_STEP do
     local in_view = 0
     if algorithm == FIXED_WINDOW then
       if now >= at then
-        if retain > 0 and used > 0 then marks = pack('<dd', at, used) end
         local first, second, third = unpack_from('<ddd', input, calendar)
         at = now < first and first or now < second and second or now < third and third or now - now % period + period
         used = 0
@@ -126,12 +125,10 @@ for position = first_request, #input, PLAIN_STEP do
       elseif algorithm == SLIDING_COUNTER then
         expires = used > 0 and at + 2 * period or extra > 0 and at + period or 0
       elseif used > 0 then
-        expires = at + retain
-      elseif retain > 0 and marks ~= '' then
-        expires = unpack_from('<d', marks) + retain
+        expires = at
       end
       local ttl
-      if at == counted_at and algorithm ~= TOKEN_BUCKET and retain + cooldown_end + linger == 0 then
+      if at == counted_at and algorithm ~= TOKEN_BUCKET and cooldown_end + linger == 0 then
         ttl = ttls[key] -- Whoever first counted in this window has set the expiry, and setting one is much of a write's cost.
       else
         if cooldown_end > expires then expires = cooldown_end end

@@ -1,0 +1,74 @@
+package topups
+
+import (
+	"encoding/binary"
+	"maps"
+	"slices"
+	"time"
+
+	"envoy-rls/internal/limits"
+	"envoy-rls/internal/limits/algo"
+	"envoy-rls/internal/limits/table"
+)
+
+// index is the top-ups as of one moment, added up for calls. It never changes.
+type index struct {
+	rows *table.Table
+	sums *table.Table // a row for each counter, with pairs of a window's end and the sum of its top-ups, 8 bytes each
+}
+
+// Added implements [engine.TopUps].
+func (x *index) Added(counter limits.CounterID, move algo.Move, now time.Time) (added uint64) {
+	for end, sum := range pairs(x.sums, counter) {
+		if float64(now.UnixMicro()) < move.End(float64(end)) {
+			added += sum
+		}
+	}
+	return added
+}
+
+func pairs(sums *table.Table, counter limits.CounterID) func(yield func(end, sum uint64) bool) {
+	return func(yield func(end, sum uint64) bool) {
+		row, _ := sums.Get(string(counter[:]))
+		for pair := range slices.Chunk([]byte(row.Group), 16) {
+			if !yield(binary.LittleEndian.Uint64(pair), binary.LittleEndian.Uint64(pair[8:])) {
+				return
+			}
+		}
+	}
+}
+
+// following returns the index of later rows, at the cost of what has changed.
+func (x *index) following(rows *table.Table) *index {
+	changed := map[limits.CounterID]map[uint64]uint64{}
+	count := func(in *table.Table, id string, sign int) {
+		row, _ := in.Get(id)
+		t, is := inRow(row)
+		if !is {
+			return
+		}
+		if changed[t.Counter] == nil {
+			changed[t.Counter] = maps.Collect(pairs(x.sums, t.Counter))
+		}
+		changed[t.Counter][uint64(t.Expires.UnixMicro())] += uint64(sign) * t.Add
+	}
+	sums := x.sums.Edit()
+	for record := range x.rows.ChangesTo(rows) {
+		count(x.rows, record.Value(), -1)
+		count(rows, record.Value(), +1)
+	}
+	for counter, byEnd := range changed {
+		var text []byte
+		for end, sum := range byEnd {
+			if sum > 0 {
+				text = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(text, end), sum)
+			}
+		}
+		if text == nil {
+			sums.Apply(table.Removal(string(counter[:])))
+		} else {
+			sums.Apply(table.Note(string(counter[:]), string(text), time.Time{}))
+		}
+	}
+	return &index{rows, sums.Table()}
+}
