@@ -17,8 +17,6 @@ config:
             # The only change that an existing installation needs.
             image: registry.example.com/envoy-rls:dev
             env:
-              # Carries over envoyproxy/ratelimit's usage of limits of a day or longer. Take it out when those windows have ended.
-              - {name: RLS_ADOPT_COUNTERS, value: "true"}
               # The rest mounts overlay.yaml.
               - {name: RLS_OVERLAY, value: /etc/envoy-rls/overlay.yaml}
             volumeMounts:

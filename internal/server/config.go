@@ -60,6 +60,7 @@ type Redis struct {
 	Google    bool     // logins are by Google's IAM
 	CrossSlot bool     // send a Cluster node one script for a whole batch, if it allows that
 	Adopt     bool     // carry over what envoyproxy/ratelimit has counted there
+	AdoptOnce bool     // only in the windows that were running when this service took its place
 }
 
 // TLS is one side of a kind of connection.

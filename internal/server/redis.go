@@ -32,7 +32,7 @@ type sharedRedis struct {
 	adopter engine.Adopter // nil unless envoyproxy/ratelimit's counts are adopted
 	census  *reports.Census
 	metrics *metrics.Redis
-	tokens  *iam.Keeper // nil without IAM
+	tasks   []task // that run as long as the backend does
 }
 
 // newSharedRedis returns nil if no Redis is given.
@@ -62,13 +62,19 @@ func newSharedRedis(c Redis, replicas int, monitor *telemetry.Telemetry, log *za
 	}
 	log.Info("Counters are in Redis", zap.Stringer("redis", options.Target))
 
-	var adopter engine.Adopter
+	shared := &sharedRedis{backend: backend, metrics: counts, census: reports.NewCensus(max(replicas, 1), counts.Replicas, log)}
+	if tokens != nil {
+		shared.tasks = append(shared.tasks, tokens.Run)
+	}
 	if c.Adopt {
 		log.Info("Adopting the usage that envoyproxy/ratelimit has counted for limits of a day or longer")
-		adopter = adopt.New(adopt.Options{Redis: backend, Prefix: options.Prefix, Timeout: options.Timeout, Logger: log})
+		adopter := adopt.New(adopt.Options{Redis: backend, Prefix: options.Prefix, Timeout: options.Timeout, Logger: log})
+		shared.adopter = adopter
+		if c.AdoptOnce {
+			shared.tasks = append(shared.tasks, adopter.Run)
+		}
 	}
-	census := reports.NewCensus(max(replicas, 1), counts.Replicas, log)
-	return &sharedRedis{backend: backend, adopter: adopter, census: census, metrics: counts, tokens: tokens}, nil
+	return shared, nil
 }
 
 // newTokens returns nil unless logins are by IAM.
@@ -96,9 +102,9 @@ func (r *sharedRedis) serving(users ...task) task {
 		var backend, using sync.WaitGroup
 		if r != nil {
 			backend.Go(func() { r.backend.Run(connected) })
-		}
-		if r != nil && r.tokens != nil {
-			backend.Go(func() { r.tokens.Run(connected) })
+			for _, t := range r.tasks {
+				backend.Go(func() { t(connected) })
+			}
 		}
 		for _, user := range users {
 			using.Go(func() { user(ctx) })

@@ -101,10 +101,10 @@ func TestIstioStartsBeforeRedis(t *testing.T) {
 
 func TestIstioAdoptsCounters(t *testing.T) {
 	t.Parallel()
-	for adopt, want := range map[bool][]int{true: {200, 429}, false: {200, 200}} {
+	for setting, want := range map[string][]int{"": {200, 429}, "true": {200, 429}, "false": {200, 200}} {
 		redis, year := redistest.Start(t), int64(limits.Year.Length().Seconds())
 		redis.Do("set", fmt.Sprint("edge:ratelimit_PATH_/productpage_", time.Now().Unix()/year*year), 1)
-		_, envoy := startIstio(t, redis.Addr, "CACHE_KEY_PREFIX=edge:", fmt.Sprint("RLS_ADOPT_COUNTERS=", adopt))
+		_, envoy := startIstio(t, redis.Addr, "CACHE_KEY_PREFIX=edge:", "RLS_ADOPT_COUNTERS="+setting)
 		assert.Equal(t, want, kube.Statuses(t, 2, envoy.URL+"/productpage"))
 	}
 }

@@ -146,6 +146,9 @@ func (s *Settings) deriveRedis() (err error) {
 	if redis.On = s.dropIn() || s.given("--redis"); !redis.On {
 		return s.withoutRedis()
 	}
+	if s.dropIn() && !s.given("--adopt-counters") {
+		redis.Adopt, redis.AdoptOnce = true, true
+	}
 	redis.Options.Timeout = cmp.Or(redis.Options.Timeout, redisconn.DefaultTimeout)
 	target := &redis.Options.Target
 	if s.given("--redis") && !s.inherited("--redis") {

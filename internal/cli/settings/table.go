@@ -158,7 +158,7 @@ func (s *Settings) redisSettings() []setting {
 		{"redis-down-after", "", duration(&options.DownAfter).or(redisconn.DefaultDownAfter.String()), "The silence after which an unanswered probe shows that Redis is down, and not just late"},
 		{"redis-prefix", "CACHE_KEY_PREFIX", text(&options.Prefix, "TEXT"), "Starts every key, so that deployments can share a Redis"},
 		{"redis-cross-slot", "", boolean(&s.Redis.CrossSlot).or("true"), "Send a Cluster node one script for a whole batch, if a probe shows that it allows that. `false` sends one for each counter"},
-		{"adopt-counters", "", boolean(&s.Redis.Adopt), "Carry over what envoyproxy/ratelimit has counted in this Redis, for limits of a day or longer"},
+		{"adopt-counters", "", boolean(&s.Redis.Adopt), "Carry over what envoyproxy/ratelimit has counted in this Redis, for limits of a day or longer. Without --config it is on by default, until the windows in which that program counted have ended"},
 		{"replicas", "", integer(&s.Answers.Replicas, 1, 1_000_000).or("1"), "How many replicas share a limit in `local` mode, and `--max-held`, until Redis has told"},
 	}
 }

@@ -5,11 +5,14 @@
 // Before a call is decided, the reference's count for each of its limits of a day or longer is read. What no replica
 // has claimed of it yet is claimed, and then charged. On a Cluster those two steps touch different nodes and cannot be
 // one. Claiming comes first, so a failure between them loses that usage and never charges it twice.
+//
+// A window that began after the reference had gone is not read, so once the longest has passed adopting costs nothing.
 package adopt
 
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -23,7 +26,8 @@ import (
 )
 
 const (
-	// lookEvery is how long a count that has been read is trusted. During a rolling swap it goes on rising.
+	// lookEvery is the least time for which a count that has been read is trusted. During a rolling swap it goes on rising. One
+	// that stands still is trusted for longer: a quarter of the time for which it has.
 	lookEvery = 5 * time.Second
 	// remembered is how many counts a replica keeps in mind. One that it has forgotten is only read again sooner.
 	remembered = 50_000
@@ -55,6 +59,8 @@ type Adopter struct {
 	options Options
 	log     *zap.Logger
 
+	lastSeen atomic.Int64 // when the reference last counted, in milliseconds; 0 while that is not known
+
 	mu      sync.Mutex
 	looks   *simplelru.LRU[limits.CounterID, *look] // the latest, by mark
 	running int
@@ -78,7 +84,13 @@ func (b *Adopter) Adopt(call *limits.Call, plan engine.Plan, now time.Time) {
 		if p.Limit.Private() || p.Offline || p.Limit.Listed() || !p.Limit.Unit.OnCalendar() || p.Algorithm.Traits().NoDebt {
 			continue
 		}
+		if !b.mayHaveCounted(now.Add(-p.Limit.Unit.Length() - 24*time.Hour)) { // A calendar's month may be a day longer.
+			continue
+		}
 		for _, w := range windowsOf(p.Limit.Unit, now) {
+			if !b.mayHaveCounted(w.start) {
+				continue
+			}
 			key := b.options.Prefix + keyOf(call.Domain, call.Descriptors[p.Descriptor].Entries, p.Limit.Rule, w)
 			if len(key) > maxKey {
 				continue
@@ -104,12 +116,12 @@ func (b *Adopter) lookAt(key string, w window, c *engine.Planned, now time.Time)
 	switch {
 	case known && !last.finished():
 		return last
-	case known && last.err == nil && now.Sub(last.started) < lookEvery, b.running == maxRunning:
+	case known && last.err == nil && now.Sub(last.started) < max(lookEvery, last.started.Sub(last.rose)/4), b.running == maxRunning:
 		return nil
 	}
-	l := &look{started: now, done: make(chan struct{})}
+	l := &look{started: now, rose: now, done: make(chan struct{})}
 	if known {
-		l.adopted = last.adopted
+		l.adopted, l.rose = last.adopted, last.rose
 	}
 	b.looks.Add(mark, l)
 	b.running++

@@ -62,18 +62,18 @@ func connect(t *testing.T, url string) *redisbackend.Backend {
 // replica is an engine that adopts. Its clock moves only when a test moves it.
 type replica struct {
 	*engine.Engine
-	t     *testing.T
-	redis Redis
-	now   time.Time
+	t       *testing.T
+	redis   Redis
+	adopter *Adopter
+	now     time.Time
 }
 
 func newReplica(t *testing.T, r Redis) *replica {
 	t.Helper()
-	core := engine.New(engine.Options{
-		Store: r, Adopter: New(Options{Redis: r, Prefix: prefix, Timeout: time.Minute, Logger: zap.NewNop()}),
-	})
+	adopter := New(Options{Redis: r, Prefix: prefix, Timeout: time.Minute, Logger: zap.NewNop()})
+	core := engine.New(engine.Options{Store: r, Adopter: adopter})
 	core.SetRules(parse(t, rules))
-	return &replica{Engine: core, t: t, redis: r, now: time.Now()}
+	return &replica{Engine: core, t: t, redis: r, adopter: adopter, now: time.Now()}
 }
 
 // countAsReference adds hits to a key, given as "key_value", in the window of a unit.
@@ -200,6 +200,49 @@ func TestHitsDuringARollingSwapFollow(t *testing.T) {
 	require.Len(t, marks, 1)
 	assert.Equal(t, "47", server.Do("get", theirs[0]).Val(), "a rollback finds the count as it was")
 	assert.Equal(t, windowsOf(limits.Year, r.now)[0].end.Add(-lastMoments).Unix(), server.Do("expiretime", marks[0]).Val())
+}
+
+func TestUsageShowsWhatIsAdoptedBeforeTheNextCall(t *testing.T) {
+	r := newReplica(t, connect(t, testenv.StartRedis(t).URL))
+	r.countAsReference("user_a", limits.Year, 70)
+	readings, err := r.Usage("shop", callFor("user=a").Descriptors, r.now)
+	require.NoError(t, err)
+	assert.InDelta(t, 70, readings[0].Limits[0].Current.Used, 0)
+	assert.Equal(t, 71, r.used("user=a"))
+}
+
+func TestReadingStopsWithTheWindowsThatTheReferenceCountedIn(t *testing.T) {
+	server := redistest.Start(t)
+	backend := connect(t, server.URL)
+	reads := func(r *replica, descriptor string) int {
+		before := server.Calls("get")
+		r.decide(callFor(descriptor))
+		return server.Calls("get") - before
+	}
+	first := newReplica(t, backend)
+	first.adopter.share(t.Context())
+	assert.Positive(t, reads(first, "monthly=a"))
+
+	swapped := time.Now().AddDate(0, 0, -33).UnixMilli()
+	server.Do("set", prefix+"rls:adopting", swapped)
+	later := newReplica(t, backend)
+	later.adopter.share(t.Context())
+	assert.Zero(t, reads(later, "monthly=a"), "also on a replica that has only just started")
+
+	server.Do("del", prefix+"rls:adopting")
+	later.adopter.share(t.Context())
+	assert.Equal(t, fmt.Sprint(swapped), server.Do("get", prefix+"rls:adopting").Val(), "a loss of Redis's data does not start it again")
+	assert.Positive(t, server.Do("pttl", prefix+"rls:adopting").Val(), "a return to the reference does")
+}
+
+func TestACountThatStandsStillIsReadLessAndLessOften(t *testing.T) {
+	server := redistest.Start(t)
+	r := newReplica(t, connect(t, server.URL))
+	for range 720 {
+		r.now = r.now.Add(lookEvery)
+		r.decide(callFor("user=a"))
+	}
+	assert.Less(t, server.Calls("get"), 40)
 }
 
 func TestResetIsNotUndone(t *testing.T) {

@@ -29,7 +29,8 @@ type look struct {
 	done    chan struct{}
 
 	// These are the look's own until done is closed.
-	adopted int64 // how much of the count is known to be claimed
+	adopted int64     // how much of the count is known to be claimed
+	rose    time.Time // the start of the first look that found it so
 	err     error
 }
 
@@ -70,8 +71,9 @@ func (b *Adopter) adopt(l *look, from source, into store.Op) error {
 	if err != nil {
 		return fmt.Errorf("claim the count: %w", err)
 	}
-	l.adopted = count
+	l.adopted, l.rose = count, l.started
 	if rise > 0 {
+		b.see(l.started)
 		b.charge(into, min(float64(rise)*float64(from.weight), limits.MaxAmount))
 	}
 	return nil
