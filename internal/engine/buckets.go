@@ -172,8 +172,9 @@ func (c Charge) op(now time.Time) store.Op {
 // Requests is what became of some of a bucket's requests.
 type Requests struct {
 	Count  uint64
-	Effect Effect // Admitted, Denied or WouldDeny
-	Cause  int    // the meter that lacked room, unless they were Admitted
+	Span   time.Duration // that their report covers
+	Effect Effect        // Admitted, Denied or WouldDeny
+	Cause  int           // the meter that lacked room, unless they were Admitted
 }
 
 // Record shows reported requests to the observers, as one verdict that stands for all of them. readings has the latest of
@@ -183,6 +184,7 @@ func (e *Engine) Record(b *Bucket, r Requests, readings []Reading) {
 		return
 	}
 	v := b.verdict(r.Count)
+	v.Span = r.Span
 	for i := range b.Meters {
 		m := &b.Meters[i]
 		o := m.outcome(store.Result{Fits: true, Before: readings[i].Left, Left: readings[i].Left}, readings[i].Failure)

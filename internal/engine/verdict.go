@@ -23,9 +23,10 @@ type Verdict struct {
 	Shadowed   bool          // the call would have been refused but for Options.Shadow
 	Report     bool          // the call only refunds or settles, and so stands for no request
 
-	// Bucket says that there was no call: Envoy's quota filter has decided Count requests alike, and reported them.
+	// Bucket says that there was no call: Envoy's quota filter has decided Count requests alike within a Span, and reported them.
 	Bucket bool
 	Count  uint64
+	Span   time.Duration
 
 	memory *memory
 }

@@ -68,35 +68,42 @@ func withoutCounter(failure limits.FailureMode) assignment {
 	}
 }
 
-// combine joins what each of a bucket's meters would assign: a request must fit every enforced limit, and one of the
-// quotas. It also returns the meter that sets the rate.
+// combine joins what each of a bucket's meters would assign: a request must fit every enforced limit, and one group of
+// the quotas. It also returns the meter that sets the rate.
 func combine(meters []engine.Meter, each func(meter int) assignment) (all assignment, tightest int) {
-	all = allowAll
-	meet := func(a assignment, meter int) {
-		if a.rate < all.rate {
-			all.rate, tightest = a.rate, meter
-		}
-		all.depth, all.lapsed = min(all.depth, a.depth), all.lapsed || a.lapsed
-	}
-	widest, widestQuota := denyAll, -1
-	for i := range meters {
-		switch meters[i].Role {
-		case store.Enforced:
-			meet(each(i), i)
-		case store.Quota:
-			if a := each(i); widestQuota < 0 || a.rate > widest.rate {
-				widest, widestQuota = a, i
+	tightestOf := func(among func(meter int) bool) (a assignment, tightest int) {
+		a = allowAll
+		for i := range meters {
+			if !among(i) {
+				continue
 			}
-		case store.Advisory:
+			own := each(i)
+			if own.rate < a.rate {
+				a.rate, tightest = own.rate, i
+			}
+			a.depth, a.lapsed = min(a.depth, own.depth), a.lapsed || own.lapsed
+		}
+		return a, tightest
+	}
+	widest, widestRate := -1, -1.0
+	for quota := range meters {
+		if meters[quota].Role != store.Quota {
+			continue
+		}
+		if a, _ := tightestOf(func(i int) bool { return grouped(meters, quota, i) }); a.rate > widestRate {
+			widest, widestRate = quota, a.rate
 		}
 	}
-	if widestQuota >= 0 {
-		meet(widest, widestQuota)
-	}
+	all, tightest = tightestOf(func(i int) bool { return meters[i].Role == store.Enforced || widest >= 0 && grouped(meters, widest, i) })
 	if all.rate == 0 {
 		return denyAll, tightest
 	}
 	return all, tightest
+}
+
+// grouped reports whether another meter is a quota of the same group.
+func grouped(meters []engine.Meter, quota, other int) bool {
+	return other == quota || meters[other].Role == store.Quota && meters[other].Group != 0 && meters[other].Group == meters[quota].Group
 }
 
 // binds reports whether no request may pass without room in a meter.
@@ -105,7 +112,7 @@ func binds(meters []engine.Meter, meter int) bool {
 		return meters[meter].Role == store.Enforced
 	}
 	for i := range meters {
-		if i != meter && meters[i].Role == store.Quota {
+		if meters[i].Role == store.Quota && !grouped(meters, meter, i) {
 			return false
 		}
 	}

@@ -1,6 +1,7 @@
 package rlqs
 
 import (
+	"cmp"
 	"crypto/rand"
 	"math"
 	"slices"
@@ -44,10 +45,11 @@ type book struct {
 
 // proxy is one stream. Reports do not say which Envoy sent them, so one that connects again is a new proxy.
 type proxy struct {
-	buckets map[string]*bucket // by id
-	outbox  map[string]*bucket // those whose assignment is yet to be sent
-	mail    chan struct{}      // says that the outbox may have something
-	ended   bool
+	buckets  map[string]*bucket // by id
+	outbox   map[string]*bucket // those whose assignment is yet to be sent
+	mail     chan struct{}      // says that the outbox may have something
+	ended    bool
+	interval time.Duration // of the bucket that last had one
 }
 
 // bucket is one bucket of one proxy.
@@ -81,16 +83,18 @@ func (b *bucket) life() time.Duration { return max(timeToLive, 3*b.interval) }
 // report to another replica. Word must have got round by then, or that one would count it twice and refuse too much.
 func (b *bucket) movesAt() time.Time { return b.reportedAt.Add(b.reportsEvery() - roundEvery*3/2) }
 
-// lapsesAt is when to forget the bucket, unless a report comes.
+// dueWithin is the most time that may pass between its reports. On a new stream, nothing says yet how seldom they come.
+func (b *bucket) dueWithin() time.Duration {
+	return cmp.Or(b.interval, b.proxy.interval, timeToLive) + roundEvery
+}
+
+// lapsesAt is when to forget the bucket, unless a report comes. If its stream has ended, what it made of its part has by
+// then been reported elsewhere, and charged.
 func (b *bucket) lapsesAt() time.Time {
-	switch {
-	case b.proxy.ended: // By then its part has been reported elsewhere, and charged.
-		return b.reportedAt.Add(b.reportsEvery() + roundEvery)
-	case b.interval == 0: // Nothing says yet how seldom it reports.
-		return b.reportedAt.Add(b.life() + roundEvery)
-	default:
-		return b.reportedAt.Add(silence(b.interval))
+	if b.proxy.ended {
+		return b.reportedAt.Add(b.dueWithin())
 	}
+	return b.reportedAt.Add(max(b.dueWithin(), silence(b.reportsEvery())))
 }
 
 func newBook(e *engine.Engine, boards func(string) board.Board, degraded func(string), log *zap.Logger) *book {

@@ -17,9 +17,14 @@ func (l *book) report(p *proxy, domain string, u usage, now time.Time) (direct [
 		l.degraded(concurrency)
 	}
 	seen, direct := l.enter(p, match, u, now)
-	l.engine.Record(match, engine.Requests{Effect: engine.Admitted, Count: u.allowed - seen.shadowed}, seen.readings)
-	l.engine.Record(match, engine.Requests{Effect: engine.WouldDeny, Count: seen.shadowed, Cause: seen.shadow}, seen.readings)
-	l.engine.Record(match, engine.Requests{Effect: engine.Denied, Count: u.denied, Cause: seen.tightest}, seen.readings)
+	for _, r := range []engine.Requests{
+		{Effect: engine.Admitted, Count: u.allowed - seen.shadowed},
+		{Effect: engine.WouldDeny, Count: seen.shadowed, Cause: seen.shadow},
+		{Effect: engine.Denied, Count: u.denied, Cause: seen.tightest},
+	} {
+		r.Span = u.elapsed
+		l.engine.Record(match, r, seen.readings)
+	}
 	if u.deaf {
 		return nil
 	}
@@ -132,6 +137,7 @@ func (b *bucket) use(u usage, before []*claim, now time.Time) (shadowed uint64, 
 		b.offered = float64(u.allowed+u.denied) / seconds
 		// One early report does not shorten the wait for the next by much.
 		b.interval = max(time.Duration(min(seconds, longestInterval.Seconds())*float64(time.Second)), b.interval*3/4, division.Interval)
+		b.proxy.interval = b.interval
 	}
 	b.part.spend(u, b.offered)
 	for i, c := range b.claims {

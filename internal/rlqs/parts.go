@@ -20,9 +20,8 @@ import (
 // counter's own board, and learns in the same step what the others do. It gives out only what it has just posted.
 
 const (
-	// A holding outlasts a replica that has gone until its proxies have reported elsewhere.
+	// holdingEvery is how often a holding that has not changed is posted.
 	holdingEvery = division.Interval
-	holdingLife  = holdingEvery + division.Interval + 2*time.Second
 	// A charge stays in the posted holding for this long. Another replica may have read the counter just before it.
 	chargeLingers = roundEvery / 2
 	// postsAtOnce keeps a round short. The other holdings wait for the next.
@@ -55,7 +54,8 @@ type holding struct {
 	board    board.Board
 	posted   float64
 	postedAt time.Time
-	others   float64 // that the other replicas held then
+	life     time.Duration // it outlasts a replica that has gone until its proxies have reported elsewhere
+	others   float64       // that the other replicas held then
 
 	charged   float64 // lately
 	chargedAt time.Time
@@ -80,6 +80,7 @@ func (h *holding) noteCharge(cost float64, now time.Time) {
 type posting struct {
 	pool   *pool
 	number float64
+	life   time.Duration
 	others uint64
 	err    error
 }
@@ -92,7 +93,7 @@ func (l *book) handOut(ctx context.Context, pools []*pool, now time.Time) {
 		postings := l.plan(pools, now)
 		for i := range postings {
 			p := &postings[i]
-			p.others, p.err = p.pool.holding.board.Sum(ctx, l.id, uint64(math.Ceil(p.number)), holdingLife)
+			p.others, p.err = p.pool.holding.board.Sum(ctx, l.id, uint64(math.Ceil(p.number)), p.life)
 			l.holding.Record(ctx, p.err)
 		}
 		if surprised := l.give(pools, postings, now); !surprised {
@@ -127,7 +128,7 @@ func (l *book) plan(pools []*pool, now time.Time) (postings []posting) {
 			if h.board == nil {
 				h.board = l.boards("quota:" + base64.RawURLEncoding.EncodeToString(p.meter.Counter[:]))
 			}
-			postings = append(postings, posting{pool: p, number: number})
+			postings = append(postings, posting{pool: p, number: number, life: h.life})
 		}
 	}
 	return postings
@@ -144,8 +145,9 @@ func (p *pool) looksAgain(now time.Time) bool {
 func (l *book) give(pools []*pool, postings []posting, now time.Time) (surprised bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	alone := func(p *pool) float64 { // Without the board, each replica takes its share of what the others did not hold.
-		return (p.balance.Left-p.holding.others)/float64(l.engine.Replicas()) - p.holding.own
+	alone := func(p *pool) float64 { // Without the board, each replica has what it last posted, and its share of what nobody held.
+		h := &p.holding
+		return h.posted + (p.balance.Left-h.others-h.posted)/float64(l.engine.Replicas()) - h.own
 	}
 	for _, p := range pools {
 		p.countHolding()
@@ -153,7 +155,7 @@ func (l *book) give(pools []*pool, postings []posting, now time.Time) (surprised
 			continue
 		}
 		if now.Sub(p.holding.postedAt) > p.meter.Limit.Period() {
-			p.holding.others = 0
+			p.holding.posted, p.holding.others = 0, 0
 		}
 		p.holding.room = alone(p)
 	}
@@ -179,9 +181,11 @@ func (l *book) give(pools []*pool, postings []posting, now time.Time) (surprised
 func (p *pool) countHolding() {
 	h := &p.holding
 	h.own, h.wanted, h.pressed = p.owed(), false, false
+	h.life = holdingEvery + roundEvery
 	for c := range p.current() {
 		if c.inParts() {
 			h.own += (c.bucket.part.size + c.bucket.part.recalled) * c.cost()
+			h.life = max(h.life, holdingEvery+roundEvery+c.bucket.dueWithin())
 		}
 	}
 }

@@ -9,9 +9,11 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"pgregory.net/rapid"
+	"github.com/stretchr/testify/require"
 
 	"envoy-rls/internal/engine"
+	"envoy-rls/internal/limits"
+	"envoy-rls/internal/store"
 )
 
 // nextMinute is the second at which the first minute's window ends.
@@ -163,37 +165,37 @@ func TestAQuietProxyLosesNothingToABusyOne(t *testing.T) {
 // Whatever happens, a small limit admits no more than its amount, beyond what proxies let through before their first answer.
 // And it admits no less.
 func TestPartsAddUpToWhatIsLeft(t *testing.T) {
-	rapid.Check(t, func(r *rapid.T) {
-		amount, cost := rapid.IntRange(3, 2000).Draw(r, "amount"), rapid.IntRange(1, 3).Draw(r, "cost")
-		replicas := rapid.IntRange(1, 4).Draw(r, "replicas")
+	for seed := range uint64(100) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		pick := func(among ...float64) float64 { return among[random.IntN(len(among))] }
+		amount, cost, replicas := 3+random.IntN(int(pick(5, 100, 2000))), 1+random.IntN(3), 1+random.IntN(4)
 		limit := fmt.Sprintf("algorithm: fixed_window, unit: day, requests_per_unit: %d, cost: %d", amount, cost)
 		s := simulate(t, tenantLimit(limit), replicas, engine.Options{})
-		p := s.add(make([]float64, rapid.IntRange(1, 10).Draw(r, "proxies"))...)
-		every := rapid.SampledFrom([]time.Duration{time.Second, 5 * time.Second, 30 * time.Second}).Draw(r, "every")
+		p, every := s.add(make([]float64, 1+random.IntN(10))...), pick(1, 5, 5, 30)
 		for i := range p {
-			p[i].every = every
+			p[i].every = time.Duration(every) * time.Second
 		}
-		for range rapid.IntRange(0, 12).Draw(r, "events") {
-			switch one := p[rapid.IntRange(0, len(p)-1).Draw(r, "proxy")]; rapid.IntRange(0, 4).Draw(r, "event") {
+		for range random.IntN(13) {
+			switch one := p[random.IntN(len(p))]; random.IntN(5) {
 			case 0, 1:
-				one.rate = rapid.SampledFrom([]float64{0, 0.3, 5, 100}).Draw(r, "rate")
+				one.rate = pick(0, 0.3, 5, 100)
 			case 2, 3:
-				one.arriving += float64(rapid.IntRange(1, amount).Draw(r, "burst"))
+				one.arriving += float64(1 + random.IntN(amount))
 			case 4:
-				s.replace(rapid.IntRange(0, replicas-1).Draw(r, "replica"), false)
+				s.replace(random.IntN(replicas), false)
 			}
-			s.runUntil(s.elapsed.Seconds() + rapid.SampledFrom([]float64{0, 0.3, 2, 7, 20}).Draw(r, "pause"))
+			s.runUntil(s.elapsed.Seconds() + pick(0, 0.3, 2, 7, 20))
 		}
 		p[0].rate = 1000
-		s.runUntil(s.elapsed.Seconds() + 30 + 8*every.Seconds())
+		s.runUntil(s.elapsed.Seconds() + 70 + 10*every)
 
 		unasked := 0.0
 		for _, one := range p {
 			unasked += one.unasked
 		}
-		assert.GreaterOrEqual(r, admitted(0, math.MaxInt, p...), float64(amount/cost))
-		assert.LessOrEqual(r, admitted(0, math.MaxInt, p...), float64(amount/cost)+unasked)
-	})
+		assert.GreaterOrEqual(t, admitted(0, math.MaxInt, p...), float64(amount/cost), "seed %d", seed)
+		assert.LessOrEqual(t, admitted(0, math.MaxInt, p...), float64(amount/cost)+unasked, "seed %d", seed)
+	}
 }
 
 func TestAnIdleSmallLimitCostsTheStoreLittle(t *testing.T) {
@@ -203,4 +205,58 @@ func TestAnIdleSmallLimitCostsTheStoreLittle(t *testing.T) {
 	before := s.shared.commands
 	s.runUntil(130)
 	assert.Less(t, s.shared.commands-before, 100*(4+1+1), "each second the exchange and a charge, and at times the holding")
+}
+
+func (s *simulation) left(t *testing.T) float64 {
+	call := &limits.Call{Domain: "mesh", Descriptors: []limits.Descriptor{{Entries: s.proxies[0].entries}}}
+	v, err := s.replicas[0].options.Engine.Inspect(call, s.now())
+	require.NoError(t, err)
+	return v.Outcomes[0].Left
+}
+
+func TestASpentQuotaStaysSpentWhileTheStoreIsAway(t *testing.T) {
+	for _, limit := range []string{
+		"fixed_window, unit: day, requests_per_unit: 100", "sliding_counter, unit: hour, requests_per_unit: 100",
+		"sliding_log, unit: hour, requests_per_unit: 100", "sliding_counter, unit: minute, unit_multiplier: 5, requests_per_unit: 9000",
+	} {
+		for _, err := range []error{store.ErrDown, store.ErrLate} {
+			s := simulate(t, "{domain: mesh, failure_mode: local, descriptors: [{key: tenant, rate_limit: {algorithm: "+limit+"}}]}", 2, engine.Options{})
+			p := s.add(300, 300, 20)
+			s.runUntil(40)
+			s.shared.err = err
+			s.runUntil(70)
+			s.replace(0, false) // Its proxies go to the other, which knows the counter.
+			s.runUntil(130)
+			s.shared.err = nil
+			s.runUntil(150)
+			assert.Zero(t, admitted(40, 150, p...), "%s: %v", limit, err)
+		}
+	}
+}
+
+func TestAnOutageHandsOutOnlyWhatWasLeftAndIsChargedAfterwards(t *testing.T) {
+	for _, rates := range [][]float64{{50, 50, 50}, {50, 0, 0}, {0, 50, 5}} {
+		s := simulate(t, "{domain: mesh, failure_mode: local, descriptors: [{key: tenant, rate_limit: {unit: day, requests_per_unit: 1000}}]}", 2, engine.Options{})
+		p := s.add(5, 5, 5)
+		s.runUntil(30)
+		s.shared.err = store.ErrDown
+		for i := range p {
+			p[i].rate = rates[i]
+		}
+		s.runUntil(120)
+		assert.Greater(t, admitted(30, 120, p...), 200.0, "%v", rates)
+		s.shared.err = nil
+		s.runUntil(180)
+		assert.Equal(t, 1000.0, admitted(0, 180, p...), "%v", rates)
+		assert.Zero(t, s.left(t), "%v", rates)
+	}
+}
+
+func TestATokenBucketKeepsItsRateThroughAnOutage(t *testing.T) {
+	s := simulate(t, "{domain: mesh, failure_mode: local, descriptors: [{key: tenant, rate_limit: {algorithm: token_bucket, unit: minute, requests_per_unit: 600}}]}", 2, engine.Options{})
+	p := s.add(8, 8)
+	s.runUntil(120)
+	s.shared.err = store.ErrDown
+	s.runUntil(420)
+	assert.InDelta(t, 9.5, admittedRate(120, 420, p...), 0.7)
 }

@@ -17,6 +17,8 @@ const (
 	roundEvery = time.Second
 	// fineRound is how often one is charged that ShouldRateLimit draws on too, or that has failed closed.
 	fineRound = 100 * time.Millisecond
+	// deliveryTakes is how long after an outage all replicas are taken to have delivered their usage.
+	deliveryTakes = 2500 * time.Millisecond
 )
 
 // pool is one counter, as the buckets of this replica's proxies draw on it.
@@ -38,9 +40,10 @@ type pool struct {
 	due    time.Time // of the next round
 	stale  bool      // reports must wait for the next round to be answered
 
-	balance division.Balance
-	failure limits.FailureMode
-	readAt  time.Time
+	balance  division.Balance
+	failure  limits.FailureMode
+	readAt   time.Time
+	failedAt time.Time // when it last could not be read
 
 	account   division.Account
 	forgiving time.Time // until when reports may be of requests that other terms admitted, and so make no debt
@@ -135,10 +138,13 @@ func (p *pool) pay(now time.Time) (cost float64) {
 func (p *pool) read(r engine.Reading, cost float64, replicas int, now time.Time) {
 	carries := p.terms.Window && !p.terms.Paced() && !p.terms.Small() // what it overspends, into the next window
 	was := p.balance
-	if r.Failure == "" {
-		p.balance = division.Balance{Left: r.Left, Wait: r.Wait, Reset: now.Add(r.Reset)}
-	} else {
-		p.balance = p.terms.Project(p.balance, cost*float64(replicas), now.Sub(p.readAt), now)
+	p.balance = division.Balance{Left: r.Left, Wait: r.Wait, Reset: now.Add(r.Reset)}
+	if r.Failure != "" {
+		p.failedAt = now
+	}
+	// A failed reading lacks what the other replicas admit meanwhile, and so does the counter until they have delivered that.
+	if now.Sub(p.failedAt) < deliveryTakes {
+		p.balance = p.terms.Lesser(p.balance, was, cost*float64(replicas), now.Sub(p.readAt), now)
 	}
 	if r.Failure != "" && r.Failure != limits.FailLocal {
 		p.forgiving = now.Add(silence(p.terms.Interval))

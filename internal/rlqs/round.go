@@ -58,7 +58,7 @@ func (l *book) assignAll(pools []*pool, now time.Time) (next time.Time) {
 				mail[b.proxy] = true
 			}
 		}
-		if len(p.claims) == 0 && len(p.unpaid) == 0 && (p.holding.posted == 0 || now.Sub(p.holding.postedAt) > holdingLife) {
+		if len(p.claims) == 0 && len(p.unpaid) == 0 && (p.holding.posted == 0 || now.Sub(p.holding.postedAt) > p.holding.life) {
 			delete(l.pools, p.meter.Counter)
 		}
 	}

@@ -276,3 +276,17 @@ func TestTiersThatShareACounterKeepTheirOwnAmounts(t *testing.T) {
 	assert.LessOrEqual(t, admittedRate(30, 90, s.proxies[0]), 10.0)
 	assert.Zero(t, refused(30, 90, s.proxies[1]))
 }
+
+func TestOneGroupOfQuotasWithRoomIsEnough(t *testing.T) {
+	meters := []engine.Meter{{Role: store.Quota, Group: 1}, {Role: store.Quota, Group: 1}, {Role: store.Quota}, {Role: store.Enforced}}
+	tightest := func(rates ...float64) int {
+		a, meter := combine(meters, func(i int) assignment { return assignment{rate: rates[i], depth: 1} })
+		assert.InDelta(t, rates[meter], a.rate, 0)
+		return meter
+	}
+	assert.Equal(t, 1, tightest(50, 10, 5, 100))
+	assert.Equal(t, 2, tightest(50, 10, 20, 100))
+	assert.Equal(t, 3, tightest(50, 10, 20, 15))
+	assert.False(t, binds(meters, 0))
+	assert.True(t, binds(meters[:2], 0))
+}

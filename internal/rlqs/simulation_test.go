@@ -144,6 +144,9 @@ func (s *simulation) runUntil(second float64) {
 			if signalled(r.book.hurry) || !now.Before(r.due) {
 				r.due = r.book.round(context.Background(), s.now)
 			}
+			if s.elapsed%roundEvery == roundEvery/2 {
+				r.options.Engine.Ledger().Deliver(now)
+			}
 		}
 		for _, p := range s.proxies {
 			p.step(now, int(s.elapsed/time.Second))

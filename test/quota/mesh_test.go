@@ -54,12 +54,18 @@ func (m *mesh) runUntil(second int) {
 	time.Sleep(time.Until(m.began.Add(time.Duration(second)*time.Second + 100*time.Millisecond)))
 }
 
-// run runs an on-call command against the second replica.
+// try runs an on-call command against the second replica.
+func (m *mesh) try(args ...string) (string, error) {
+	output, err := exec.Command(testenv.Binary(m.t), append(args, "--admin", m.Replicas[1].AdminAddr)...).CombinedOutput()
+	return string(output), err
+}
+
+// run is try for a command that must succeed.
 func (m *mesh) run(args ...string) string {
 	m.t.Helper()
-	output, err := exec.Command(testenv.Binary(m.t), append(args, "--admin", m.Replicas[1].AdminAddr)...).CombinedOutput()
+	output, err := m.try(args...)
 	require.NoError(m.t, err, "%s", output)
-	return string(output)
+	return output
 }
 
 // metric adds up the series that start with a text, over the replicas that run.

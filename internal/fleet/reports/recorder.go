@@ -36,6 +36,7 @@ type recorder struct {
 	byDomain        *series.Table[string, modeCounters]
 	rejections      rejections
 	notices         notices
+	reported        spread
 
 	called  atomic.Bool             // since the start
 	lostAt  time.Time               // when a limit that is not counted was last used
@@ -54,7 +55,7 @@ func newRecorder(rules func() *limits.RuleSet) *recorder {
 }
 
 func (r *recorder) observe(v *engine.Verdict) {
-	n, outcome := v.Requests(), Allowed
+	outcome := Allowed
 	switch {
 	case v.Report:
 		return
@@ -66,32 +67,42 @@ func (r *recorder) observe(v *engine.Verdict) {
 	case v.Reason == engine.ShadowRefusal:
 		outcome = Shadow
 	}
-	r.calls[outcome].Add(n)
+	r.count(&r.calls[outcome], v)
 	if slices.ContainsFunc(v.Statuses, func(s engine.Status) bool { return s.Match == engine.Exempt && s.Rule.Listed }) {
-		r.exempt[Allowed].Add(n)
+		r.count(&r.exempt[Allowed], v)
 	}
 
 	for i := range v.Outcomes {
 		o := &v.Outcomes[i]
 		if outcome := slices.Index(effects, o.Effect); outcome >= 0 && o.Limit.Index >= 0 {
-			r.byLimit.At(v.Rules, o.Limit.Index, func() LimitKey { return KeyOf(v.Domain.Name, o.Limit) })[outcome].Add(n)
+			counts := r.byLimit.At(v.Rules, o.Limit.Index, func() LimitKey { return KeyOf(v.Domain.Name, o.Limit) })
+			r.count(&counts[outcome], v)
 		}
 	}
+}
+
+func (r *recorder) count(count *atomic.Uint64, v *engine.Verdict) {
+	if v.Span > 0 {
+		r.reported.add(count, v.Requests(), time.Now(), v.Span)
+		return
+	}
+	count.Add(v.Requests())
 }
 
 var effects = []engine.Effect{Allowed: engine.Admitted, Refused: engine.Denied, Shadow: engine.WouldDeny}
 
 func (r *recorder) observeFailure(v *engine.Verdict) {
 	outcome := [...]int{engine.Allowed: Allowed, engine.Refused: Refused, engine.Unavailable: Failed}[v.Code]
-	r.failures[outcome].Add(v.Requests())
+	r.count(&r.failures[outcome], v)
 	if mode := slices.Index(limits.FailureModes, v.FailureMode()); mode >= 0 {
 		modes := r.byDomain.At(v.Rules, series.DomainAt(v.Rules, v.Domain), func() string { return v.Domain.Name })
-		modes[mode][outcome].Add(v.Requests())
+		r.count(&modes[mode][outcome], v)
 	}
 }
 
 // sample books what has happened since the last sample to the step that holds the instant at.
 func (r *recorder) sample(at time.Time) {
+	r.reported.release(at)
 	t := newTraffic(stepAt(at))
 	t.add(r.traffic.Load())
 	t.Calls[Steps-1].add(r.calls.take())

@@ -106,6 +106,7 @@ func (f *Fleet) Run(ctx context.Context) {
 		case <-time.After(time.Until(due)):
 			f.recorder.sample(due.Add(-reportEvery))
 		case <-ctx.Done():
+			f.recorder.reported.release(due.Add(longestSpread))
 			f.recorder.sample(due.Add(-reportEvery))
 			// With this life it is as old as the report of a replica that has gone. If it fails, the one before soon is.
 			_ = post(context.WithoutCancel(ctx), f.options.Board, f.report(), reportLife-goneAfter)

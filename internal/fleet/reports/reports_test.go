@@ -334,3 +334,28 @@ func TestAReportThatCannotBeAddedUpIsRefused(t *testing.T) {
 	_, err = decode(body)
 	assert.ErrorContains(t, err, "no step")
 }
+
+func TestReportedRequestsShowAsASteadyRate(t *testing.T) {
+	for _, every := range []time.Duration{time.Second, 5 * time.Second, 30 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			r := start(t, "a", newBoards())
+			bucket := r.core.MatchBucket("shop", []limits.Entry{{Key: "user", Value: "u1"}}, time.Now())
+			outcomes := []engine.Outcome{{Limit: bucket.Meters[0].Limit, Effect: engine.Admitted}}
+			rules := r.core.Rules()
+			time.Sleep(300 * time.Millisecond)
+			for range 2 * time.Minute / every {
+				r.recorder.observe(&engine.Verdict{
+					Rules: rules, Domain: rules.Domain("shop"), Outcomes: outcomes, Bucket: true, Count: 450 * uint64(every.Seconds()), Span: every,
+				})
+				time.Sleep(every)
+			}
+			traffic := r.View(t.Context()).Traffic
+			for step := Steps - 25; step < Steps; step++ {
+				assert.InDelta(t, 450*Step.Seconds(), traffic.Calls[step][Allowed], 2, "reported every %v", every)
+				assert.Equal(t, traffic.Calls[step], traffic.Limits[userLimit][step])
+			}
+			time.Sleep(2 * Step)
+			assert.EqualValues(t, 450*120, r.View(t.Context()).Traffic.Calls.Last(Window).Total())
+		})
+	}
+}

@@ -82,17 +82,21 @@ func (t Terms) Supply(b Balance, debt float64) Supply {
 // left is the balance less what the window before overspent, which may take half of this one.
 func (t Terms) left(b Balance, debt float64) float64 { return b.Left - min(debt, t.Capacity/2) }
 
-// Project guesses a balance while its counter cannot be read: so much later, and after so much more was spent.
-func (t Terms) Project(b Balance, spent float64, elapsed time.Duration, now time.Time) Balance {
+// Lesser returns a balance that may lack some usage, or else a guess at it if that is less: an earlier balance, so much
+// later and after so much more was spent.
+func (t Terms) Lesser(read, earlier Balance, spent float64, elapsed time.Duration, now time.Time) Balance {
+	guess := earlier.Left
 	switch {
 	case !t.Window:
-		b.Left = min(b.Left+t.Rate*elapsed.Seconds(), t.Capacity)
-	case !now.Before(b.Reset):
-		b.Left, b.Reset = t.Capacity, now.Add(seconds(t.Capacity/t.Rate))
+		guess = min(guess+t.Rate*elapsed.Seconds(), t.Capacity)
+	case !now.Before(earlier.Reset):
+		guess = t.Capacity
 	}
-	b.Left = max(b.Left-spent, -t.Capacity)
-	b.Wait = seconds(max(1-b.Left, 0) / t.Rate)
-	return b
+	guess = max(guess-spent, -t.Capacity)
+	if guess < read.Left {
+		read.Left, read.Wait = guess, max(read.Wait, seconds(max(1-guess, 0)/t.Rate))
+	}
+	return read
 }
 
 func seconds(s float64) time.Duration { return time.Duration(min(s, 1e9) * float64(time.Second)) }
