@@ -152,7 +152,8 @@ func (l *book) assign(b *bucket) (posted bool) {
 		signal(l.hurry)
 		return false
 	}
-	if b.part.awaited {
+	inParts := slices.ContainsFunc(b.claims, (*claim).inParts)
+	if b.part.awaited && inParts {
 		return false
 	}
 	a, tightest := b.assignment()

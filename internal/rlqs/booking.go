@@ -1,6 +1,7 @@
 package rlqs
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -103,7 +104,7 @@ func (l *book) askForPart(b *bucket, before []*claim) {
 		}
 	}
 	for c := range b.smallClaims() {
-		c.pool.due, b.part.awaited = time.Time{}, first
+		c.pool.due, b.part.awaited = time.Time{}, first && !b.deaf
 		signal(l.hurry)
 	}
 }
@@ -135,8 +136,9 @@ func (b *bucket) use(u usage, before []*claim, now time.Time) (shadowed uint64, 
 	}
 	if seconds >= shortest {
 		b.offered = float64(u.allowed+u.denied) / seconds
-		// One early report does not shorten the wait for the next by much.
-		b.interval = max(time.Duration(min(seconds, longestInterval.Seconds())*float64(time.Second)), b.interval*3/4, division.Interval)
+		// One early report, such as the first of a new bucket, does not shorten the wait for the next by much.
+		elapsed := time.Duration(min(seconds, longestInterval.Seconds()) * float64(time.Second))
+		b.interval = max(elapsed, cmp.Or(b.interval, b.proxy.interval)*3/4, division.Interval)
 		b.proxy.interval = b.interval
 	}
 	b.part.spend(u, b.offered)

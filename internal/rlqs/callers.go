@@ -62,12 +62,14 @@ func (c *Callers) watch(counters []limits.CounterID) {
 func (c *Callers) rates(now time.Time) map[limits.CounterID]float64 {
 	const memory, nothing = 2.0, 0.01 // seconds; units a second
 	elapsed, watched := now.Sub(c.since).Seconds(), c.watched.Load()
-	if c.since = now; watched == nil || elapsed <= 0 {
+	c.since = now
+	if watched == nil || elapsed <= 0 {
 		return nil
 	}
 	rates, weight := map[limits.CounterID]float64{}, 1-math.Exp(-elapsed/memory)
 	for counter, d := range *watched {
-		if d.rate += (float64(d.cost.Swap(0))/elapsed - d.rate) * weight; d.rate > nothing {
+		d.rate += (float64(d.cost.Swap(0))/elapsed - d.rate) * weight
+		if d.rate > nothing {
 			rates[counter] = d.rate
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"envoy-rls/internal/engine"
+	"envoy-rls/internal/limits"
 )
 
 func TestWhatReplicasExchangeGrowsOnlyWithTheirNumber(t *testing.T) {
@@ -76,4 +77,19 @@ func TestClientsMayReportAtAnyInterval(t *testing.T) {
 			assert.InDelta(t, 99, admittedRate(end*2/3, end, s.proxies...)/3, 4, what)
 		}
 	}
+}
+
+func TestANewBucketOfASlowClientIsKeptUntilItsNextReport(t *testing.T) {
+	s := simulate(t, tenantLimit(tokenLimit), 1, engine.Options{})
+	p, l := s.add(10)[0], s.replicas[0].book
+	p.every = 30 * time.Second
+	report := func(elapsed time.Duration) {
+		l.report(p.stream, "mesh", usage{id: "new", entries: []limits.Entry{{Key: "tenant", Value: "new"}}, elapsed: elapsed, allowed: 1}, s.now())
+	}
+	s.runUntil(57)
+	report(0)
+	s.runUntil(60)
+	report(3 * time.Second)
+	s.runUntil(91)
+	assert.Contains(t, p.stream.buckets, "new")
 }

@@ -252,6 +252,7 @@ func (b *bucket) takeRoom(target float64) (more float64) {
 func (b *bucket) resize(now time.Time) {
 	const worthRecalling = 1.5
 	p, target := &b.part, b.target()
+	p.awaited = false
 	tooMuch := p.size > target*worthRecalling
 	for c := range b.smallClaims() {
 		overdrawn := c.pool.holding.own+c.pool.holding.others > c.pool.balance.Left

@@ -49,13 +49,8 @@ func (l *book) assignAll(pools []*pool, now time.Time) (next time.Time) {
 	mail := map[*proxy]bool{}
 	for _, p := range pools {
 		for c := range p.current() {
-			b := c.bucket
-			if b.part.awaited && p.due.IsZero() { // Another round follows at once.
-				continue
-			}
-			b.part.awaited = false
-			if l.assign(b) {
-				mail[b.proxy] = true
+			if l.assign(c.bucket) {
+				mail[c.bucket.proxy] = true
 			}
 		}
 		if len(p.claims) == 0 && len(p.unpaid) == 0 && (p.holding.posted == 0 || now.Sub(p.holding.postedAt) > p.holding.life) {
