@@ -21,7 +21,8 @@ type DescriptorID [16]byte
 // IdentifyDescriptor returns a descriptor's ID.
 func IdentifyDescriptor(domain string, entries []Entry) DescriptorID {
 	if HasStandIn(entries) {
-		return DescriptorID(located(entries, CounterID(IdentifyDescriptor(domain, blinded(entries)))))
+		id, _ := located(entries, CounterID(IdentifyDescriptor(domain, blinded(entries))))
+		return DescriptorID(id)
 	}
 	b := appendField(make([]byte, 0, scratchSize), domain)
 	for _, e := range entries {
@@ -60,7 +61,8 @@ func (l *Limit) counterAs(identity, domain string, entries []Entry) CounterID {
 		return digest(appendDigests(b, entries))
 	}
 	if HasStandIn(entries) {
-		return located(entries, l.counterAs(identity, domain, blinded(entries)))
+		id, _ := located(entries, l.counterAs(identity, domain, blinded(entries)))
+		return id
 	}
 	for _, c := range l.counted {
 		b = appendField(b, entries[c.entry].Key)

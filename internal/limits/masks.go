@@ -125,16 +125,16 @@ func HasStandIn(entries []Entry) bool {
 
 // located returns the real ID that the entries' locators give for a blind one. If they give none it returns blind, which
 // no call counts on.
-func located(entries []Entry, blind CounterID) CounterID {
+func located(entries []Entry, blind CounterID) (actual CounterID, found bool) {
 	for _, e := range entries {
 		m, _ := secret.StoodFor(e.Value)
 		for rest := m.Locator[min(tagSize, len(m.Locator)):]; len(rest) >= aliasSize; rest = rest[aliasSize:] {
 			if rest[:tagSize] == string(blind[:tagSize]) {
-				return CounterID([]byte(rest[tagSize:aliasSize]))
+				return CounterID([]byte(rest[tagSize:aliasSize])), true
 			}
 		}
 	}
-	return blind
+	return blind, false
 }
 
 // locate is the end of [keyRules.find] for a stand-in.
@@ -221,8 +221,8 @@ func (d *Domain) Locates(descriptor *Descriptor, tables table.View) (err error) 
 	if d == nil || descriptor.listed() || !HasStandIn(descriptor.Entries) {
 		return nil
 	}
-	d.eachID(descriptor, tables, func(blind, actual CounterID) {
-		if blind == actual {
+	d.eachID(descriptor, tables, func(blind, _ CounterID) {
+		if _, found := located(descriptor.Entries, blind); !found {
 			err = ErrNotLocated
 		}
 	})

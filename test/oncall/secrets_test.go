@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	authv3 "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
 	rlqsv3 "github.com/envoyproxy/go-control-plane/envoy/service/rate_limit_quota/v3"
 	goredis "github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
@@ -106,6 +107,7 @@ func TestAKeyIsKeptOutOfSightAndPastedCommandsWork(t *testing.T) {
 	}
 	d.a.passes(2, "cookie="+apiKey("shadow"))
 	d.a.passes(1, "authorization=Bearer "+apiKey("unmatched"))
+	check(t, d.a, apiKey("check"))
 	reportBucket(t, d.a, "session", apiKey("bucket"))
 
 	var seen strings.Builder
@@ -169,6 +171,18 @@ func tryCommands(t *testing.T, d deployment, key top.Row, descriptor string) (pr
 	return printed
 }
 
+// check asks the authorization API about a request that has the key in every place where clients put one.
+func check(t *testing.T, r replica, key string) {
+	request := &authv3.AttributeContext_HttpRequest{
+		Method: http.MethodGet, Path: "/a?key=" + key, Headers: map[string]string{"x-api-key": key, "authorization": "Bearer " + key, "cookie": "id=" + key},
+	}
+	answer, err := authv3.NewAuthorizationClient(testenv.Dial(t, r.GRPCAddr)).Check(t.Context(), &authv3.CheckRequest{
+		Attributes: &authv3.AttributeContext{Request: &authv3.AttributeContext_Request{Http: request}},
+	})
+	require.NoError(t, err)
+	assert.NotContains(t, answer.String(), marrow)
+}
+
 func reportBucket(t *testing.T, r replica, key, value string) {
 	stream, err := rlqsv3.NewRateLimitQuotaServiceClient(testenv.Dial(t, r.GRPCAddr)).StreamRateLimitQuotas(t.Context())
 	require.NoError(t, err)
@@ -188,9 +202,8 @@ func dumpOf(t *testing.T, redis *testenv.Redis) map[string]string {
 	for _, name := range client.Keys(t.Context(), "*").Val() {
 		const gzipMagic = "\x1f\x8b\x08"
 		dump[name] = client.Dump(t.Context(), name).Val()
-		for rest := dump[name]; strings.Contains(rest, gzipMagic); rest = rest[1:] {
-			rest = rest[strings.Index(rest, gzipMagic):]
-			if member, err := gzip.NewReader(strings.NewReader(rest)); err == nil {
+		for _, rest, found := strings.Cut(dump[name], gzipMagic); found; _, rest, found = strings.Cut(rest, gzipMagic) {
+			if member, err := gzip.NewReader(strings.NewReader(gzipMagic + rest)); err == nil {
 				inflated, _ := io.ReadAll(member) // It fails at what follows.
 				dump[name] += string(inflated)
 			}

@@ -1,6 +1,7 @@
 package overrides
 
 import (
+	"fmt"
 	"strconv"
 	"testing"
 	"testing/synctest"
@@ -12,6 +13,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
+	"envoy-rls/internal/desc"
 	"envoy-rls/internal/engine"
 	"envoy-rls/internal/fleet/board"
 	"envoy-rls/internal/fleet/board/boardtest"
@@ -152,5 +154,19 @@ func TestAFullBoardIsLogged(t *testing.T) {
 		time.Sleep(time.Minute)
 		require.NoError(t, set(board.MaxNotes))
 		assert.Equal(t, 1, a.logs.FilterMessage("Overrides are stored again").Len())
+	})
+}
+
+func TestAnOverrideThatWasStoredWithItsSecretIsShownMasked(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b := startTwo(t)
+		d := &limits.Descriptor{Entries: []limits.Entry{{Key: "api_key", Value: "sk-live-0123456789"}}}
+		_, err := a.Set(t.Context(), Override{Text: desc.Whole("shop", d), Digest: d.ID("shop")}, time.Hour)
+		require.NoError(t, err)
+		time.Sleep(2 * time.Second)
+		require.Len(t, b.List(), 1)
+		assert.Contains(t, b.List()[0].Args, "shop api_key=...6789:")
+		assert.Equal(t, d.Entries, b.List()[0].forEngine().Entries)
+		assert.NotContains(t, fmt.Sprint(b.logs.All()), "sk-live")
 	})
 }
