@@ -23,7 +23,7 @@ build: ## Build the programs into bin/
 	$(STATIC) go build $(LINK) -o bin/ ./cmd/...
 
 run: build ## Serve the example rules on loopback, counting in memory
-	bin/envoy-rls serve --config examples/rules --grpc-addr 127.0.0.1:8081 --http-addr 127.0.0.1:8080 --drain 0s
+	bin/envoy-rls serve --config examples/limits --grpc-addr 127.0.0.1:8081 --http-addr 127.0.0.1:8080 --drain 0s
 
 demo: build ## Send traffic through two Envoys, two replicas and Redis, then stop Redis
 	@$(NEED) envoy redis-server

@@ -13,7 +13,7 @@
 x-envoy: &envoy
   image: envoyproxy/envoy:v1.40.2
   volumes:
-    - ../envoy/envoy.yaml:/etc/envoy/envoy.yaml:ro
+    - ./envoy.yaml:/etc/envoy/envoy.yaml:ro
   depends_on: # An Envoy that finds no replica lets every request pass.
     envoy-rls: {condition: service_healthy}
     upstream: {condition: service_started}
@@ -38,7 +38,7 @@ services:
     healthcheck: {test: [CMD, /bin/envoy-rls, health], interval: 1s, retries: 30}
     read_only: true
     volumes:
-      - ./rules:/etc/envoy-rls:ro # Edits take effect without a restart.
+      - ./limits:/etc/envoy-rls:ro # Edits take effect without a restart.
     depends_on:
       redis: {condition: service_healthy}
 

@@ -66,13 +66,14 @@ func TestCheckFindsWhatEnvoyPassesInSilence(t *testing.T) {
 
 func TestShippedRulesFitTheirEnvoyConfiguration(t *testing.T) {
 	pairs := map[string]string{
-		testenv.RepoPath(t, "examples/rules"):             testenv.RepoPath(t, "envoy/envoy.yaml"),
-		testenv.RepoPath(t, "envoy/istio/envoy-rls.yaml"): testenv.RepoPath(t, "envoy/istio/envoy-filters.yaml"),
-		testenv.RepoPath(t, "envoy/quota/rules.yaml"):     testenv.RepoPath(t, "envoy/quota/envoy.yaml"),
+		testenv.RepoPath(t, "examples/limits"):                 testenv.RepoPath(t, "examples/envoy.yaml"),
+		testenv.RepoPath(t, "examples/recipes/tcp/rules.yaml"): testenv.RepoPath(t, "examples/recipes/tcp/envoy.yaml"),
+		testenv.RepoPath(t, "examples/rules"):                  testenv.RepoPath(t, "envoy/envoy.yaml"),
+		testenv.RepoPath(t, "envoy/istio/envoy-rls.yaml"):      testenv.RepoPath(t, "envoy/istio/envoy-filters.yaml"),
+		testenv.RepoPath(t, "envoy/quota/rules.yaml"):          testenv.RepoPath(t, "envoy/quota/envoy.yaml"),
 	}
-	for _, recipe := range repoFiles(t, "examples/recipes/*") {
-		pairs[filepath.Join(recipe, "rules.yaml")] = filepath.Join(recipe, "envoy.yaml")
-	}
+	got := run(t, append([]string{"check", "--strict"}, repoFiles(t, "examples/recipes/*/rules.yaml")...)...)
+	assert.Equal(t, exitSuccess, got.code, got)
 	for rules, envoy := range pairs {
 		got := run(t, "check", rules, "--envoy", envoy, "--strict")
 		assert.Equal(t, exitSuccess, got.code, got)

@@ -80,7 +80,7 @@ func validate(schema *jsonschema.Schema, text []byte) error {
 func TestExamplesLoadAndFitTheSchema(t *testing.T) {
 	schema := compileSchema(t)
 	isEnvoysFilter := func(f config.File) bool { return bytes.Contains(f.Data, []byte("\ntimeout:")) } // It has a domain too.
-	files := slices.Concat(slices.DeleteFunc(examples(t, "domain"), isEnvoysFilter), glob(t, "examples/rules/*", "examples/recipes/*/rules.yaml"))
+	files := slices.Concat(slices.DeleteFunc(examples(t, "domain"), isEnvoysFilter), glob(t, "examples/limits/*", "examples/rules/*", "examples/recipes/*/rules.yaml"))
 	for _, file := range append(files, config.File{Name: "everyKey", Data: []byte(everyKey)}) {
 		assert.Empty(t, config.Parse([]config.File{file}, config.Options{}).Problems.String())
 		assert.NoError(t, validate(schema, file.Data), "%s:%d", file.Name, file.LineOffset)

@@ -29,8 +29,8 @@ type demo struct {
 func play(tb testenv.TB, out io.Writer, options testenv.StackOptions) {
 	upstream := testenv.StartEnvoy(tb, testenv.RepoFile(tb, "examples/upstream.yaml"), nil)
 	options.Upstream = strings.TrimPrefix(upstream.URL, "http://")
-	options.Rules = testenv.RepoPath(tb, "examples/rules")
-	options.EnvoyConfig = testenv.RepoFile(tb, "envoy/envoy.yaml")
+	options.Rules = testenv.RepoPath(tb, "examples/limits")
+	options.EnvoyConfig = testenv.RepoFile(tb, "examples/envoy.yaml")
 	options.Replicas, options.Envoys = 2, 2
 	d := demo{tb: tb, out: out, stack: testenv.StartStack(tb, options)}
 
@@ -42,12 +42,11 @@ func play(tb testenv.TB, out io.Writer, options testenv.StackOptions) {
 	d.send("bob has a bucket of his own", 3, "/", "x-user-id", "bob")
 	d.send("the tenant acme has 10 reports a minute", 12, "/reports/7", "x-tenant-id", "acme")
 	d.send("an address has 5 logins a minute", 7, "/login")
-	d.flood("the Envoys share 20 a second, with no call for a request", "/bulk")
 
 	d.stack.Redis.Kill()
 	time.Sleep(engine.RefusalLife) // Until then the replicas may repeat its last refusals.
 	d.say("\nRedis is stopped.")
-	d.send("the API fails open, even for alice", 5, "/", "x-user-id", "alice")
+	d.send("each replica gives carol half of her 20", 25, "/", "x-user-id", "carol")
 	d.send("the login fails closed", 5, "/login")
 
 	d.stack.Redis.Restart()
@@ -79,26 +78,8 @@ func (d demo) send(title string, n int, path string, headers ...string) {
 	}
 }
 
-// flood sends 60 requests a second until Envoy has reported once, and a little longer. It prints how many pass in each.
-func (d demo) flood(title, path string) {
-	const seconds, rate = 9, 60
-	_, _ = fmt.Fprintf(d.out, "\nGET %s: %s\n  of %d a second, admitted:", path, title, rate)
-	tick := time.NewTicker(time.Second / rate)
-	defer tick.Stop()
-	for range seconds {
-		admitted := 0
-		for i := range rate {
-			if <-tick.C; testenv.Get(d.tb, d.stack.URL(i)+path).Status == http.StatusOK {
-				admitted++
-			}
-		}
-		_, _ = fmt.Fprint(d.out, " ", admitted)
-	}
-	d.say("\n  Each had the whole limit until their first reports, after 5 s.")
-}
-
 // counting reports whether every replica has Redis again: only then does the
-// closed domain let a login through. One Envoy asks the replicas in turn.
+// closed limit let a login through. One Envoy asks the replicas in turn.
 func (d demo) counting() bool {
 	for range d.stack.Replicas {
 		response := testenv.Get(d.tb, d.stack.URL(0)+"/login")

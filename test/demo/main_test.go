@@ -16,9 +16,7 @@ func TestDemoShowsLimitsAndBothFailureModes(t *testing.T) {
 	assert.Regexp(t, `bursts of 20\n ( 200){20}`, out.String())
 	assert.Regexp(t, `reports a minute\n ( 200){10}.* 429`, out.String())
 	assert.Regexp(t, `logins a minute\n ( 200){5}( 429){2}\n`, out.String())
-	assert.Regexp(t, `admitted:( \d+){9}\n`, out.String())
-	assert.Regexp(t, `admitted:.* [1-5]?\d\b`, out.String(), "some are refused")
-	assert.Regexp(t, `fails open.*\n ( 200){5}\n`, out.String())
+	assert.Regexp(t, `half of her 20\n ( 200){10}.* 429`, out.String())
 	assert.Regexp(t, `fails closed\n ( 429){5}\n  Retry-After: 1\n`, out.String())
 	assert.Regexp(t, `limited again\n ( 200){20}`, out.String())
 }

@@ -14,8 +14,15 @@ import (
 	"envoy-rls/internal/testenv"
 )
 
+// byActions describes a stack on a tree, and on an Envoy whose own actions reserve and settle.
+func byActions(t *testing.T, name string) testenv.StackOptions {
+	t.Parallel()
+	folder := "test/e2e/testdata/" + name
+	return testenv.StackOptions{Rules: testenv.RepoPath(t, folder+"/rules.yaml"), EnvoyConfig: testenv.RepoFile(t, folder+"/envoy.yaml")}
+}
+
 func withRules(t *testing.T, name string, oldAndNew ...string) testenv.StackOptions {
-	options, rules := recipe(t, name), testenv.RepoFile(t, "examples/recipes/"+name+"/rules.yaml")
+	options, rules := byActions(t, name), testenv.RepoFile(t, "test/e2e/testdata/"+name+"/rules.yaml")
 	for i := 0; i < len(oldAndNew); i += 2 {
 		rules = testenv.Replace(t, rules, oldAndNew[i], oldAndNew[i+1])
 	}
@@ -44,51 +51,9 @@ func model(w http.ResponseWriter, r *http.Request, wait func()) {
 	}
 }
 
-// asking returns a body of 400 bytes, which the recipe takes for 100 tokens.
-func asking(maxTokens string) string { return fmt.Sprintf(`%-400s`, `{"max_tokens":`+maxTokens+"}") }
-
-func TestRecipeLLMTokens(t *testing.T) {
-	m := startMesh(t, withRules(t, "llm-tokens", "unit: day", "unit: year"), model) // Nothing is refilled during the test.
-	left := func(user string) int64 { return m.counter("llm", "user="+user).Remaining }
-
-	passed := m.together(30, "/slow?used=250", asking("900"), "x-user-id", "ann")
-	assert.Len(t, passed, 10)
-	assert.Contains(t, m.command("inspect", "llm", "user=ann"), "tokens: reservations open 10.")
-	m.finish(passed, ok)
-	m.awaitSettles(30)
-	assert.EqualValues(t, 7500, left("ann"))
-	assert.Equal(t, 20, m.metric(`envoy_rls_checks_total.*result="refused"`))
-	assert.Equal(t, 30, m.metric(`envoy_rls_calls_total`))
-	assert.Equal(t, 10, m.metric(`envoy_rls_reservations_total.*event="settled"`))
-
-	settles := 30
-	ask := func(path, body, user string) testenv.Response {
-		response := m.start(path, body, "x-user-id", user).await()
-		settles++
-		m.awaitSettles(settles)
-		return response
-	}
-	ask("/whole?used=300", asking("900"), "bob")
-	ask("/error", asking("900"), "bob")
-	assert.EqualValues(t, 9700, left("bob"))
-
-	for i, junk := range []string{asking(`"lots"`), asking("-5"), asking("5000000000"), asking("1e300"), asking("null"), asking("[")} {
-		user := fmt.Sprint("junk", i)
-		assert.Equal(t, 10000-100-4096, number(t, ask("/?used=6000", junk, user), "X-RateLimit-Remaining"), junk)
-		assert.EqualValues(t, 4000, left(user))
-		assert.Equal(t, refused, ask("/?used=1", junk, user).Status)
-	}
-
-	leaving := m.together(1, "/slow?used=1", asking("900"), "x-user-id", "cy")
-	leaving[0].hangUp()
-	m.awaitInFlight(0)
-	ask("/?used=5", asking("1"), "cy")
-	assert.EqualValues(t, 10000-1000-5, left("cy"))
-}
-
 // byHeaders has the route in docs/reservations.md, which takes both costs from headers.
 func byHeaders(t *testing.T, limit string) testenv.StackOptions {
-	options := recipe(t, "in-flight")
+	options := byActions(t, "in-flight")
 	documented := regexp.MustCompile("(?s)```yaml\n(typed_per_filter_config:.*?)```").FindStringSubmatch(testenv.RepoFile(t, "docs/reservations.md"))
 	require.NotNil(t, documented)
 	own := regexp.MustCompile(`(?s)( +)typed_per_filter_config:.*apply_on_stream_done: true\n`).FindStringSubmatch(options.EnvoyConfig)
@@ -140,8 +105,8 @@ func TestASettleAfterTheWindowsEdgeGivesTheNewWindowNothing(t *testing.T) {
 
 func keep(_ http.ResponseWriter, _ *http.Request, wait func()) { wait() }
 
-func TestRecipeInFlight(t *testing.T) {
-	m := startMesh(t, recipe(t, "in-flight"), keep)
+func TestPlacesByActions(t *testing.T) {
+	m := startMesh(t, byActions(t, "in-flight"), keep)
 	settles := 0
 	for _, id := range []string{"", "same", strings.Repeat("long\xff", 2000)} {
 		headers := []string{"x-user-id", "ann"}
@@ -205,8 +170,8 @@ func TestADeadEnvoysPlacesComeBackAtTheEndOfTheLease(t *testing.T) {
 	assert.GreaterOrEqual(t, m.metric(`envoy_rls_reservations_total.*event="expired"`), 5)
 }
 
-func TestRecipeFailedLogins(t *testing.T) {
-	m := startMesh(t, recipe(t, "failed-logins"), checkPassword)
+func TestFailedLoginsByActions(t *testing.T) {
+	m := startMesh(t, byActions(t, "failed-logins"), checkPassword)
 	for n := range 12 {
 		assert.Equal(t, ok, m.start("/login", "").await().Status)
 		m.awaitSettles(n + 1)

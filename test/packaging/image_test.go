@@ -78,7 +78,7 @@ func TestImageRunsInPlaceOfTheReference(t *testing.T) {
 	assert.Equal(t, "65532:65532", inspected.OCIv1.Config.User)
 
 	root := b.run("mount", b.run("from", "--pull-never", image))
-	require.NoError(t, os.CopyFS(filepath.Join(root, "data/ratelimit/config"), os.DirFS(testenv.RepoPath(t, "examples/rules"))))
+	require.NoError(t, os.CopyFS(filepath.Join(root, "data/ratelimit/config"), os.DirFS(testenv.RepoPath(t, "examples/limits"))))
 	require.NoError(t, filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
 		info, _ := os.Stat(path)
 		assert.Zero(t, info.Sys().(*syscall.Stat_t).Uid, path)

@@ -34,7 +34,7 @@ func assertLimitsLogins(t *testing.T, binary string, replica *testenv.Service) {
 	t.Helper()
 	var exitCodes []int
 	for range 6 {
-		call := testenv.Start(t, binary, "call", "--addr", replica.GRPCAddr, "login", "remote_address=192.0.2.1")
+		call := testenv.Start(t, binary, "call", "--addr", replica.GRPCAddr, "api", "path=/login,address=192.0.2.1")
 		exitCodes = append(exitCodes, call.Wait())
 	}
 	assert.Equal(t, []int{0, 0, 0, 0, 0, 1}, exitCodes)
@@ -44,7 +44,7 @@ func assertLimitsLogins(t *testing.T, binary string, replica *testenv.Service) {
 func assertWorksFromHere(t *testing.T, binary, version string) {
 	t.Helper()
 	assert.Contains(t, run(t, ".", binary, "version"), version)
-	replica := testenv.StartServiceWith(t, testenv.ServiceOptions{Binary: binary, Args: []string{"--config", "examples/rules"}})
+	replica := testenv.StartServiceWith(t, testenv.ServiceOptions{Binary: binary, Args: []string{"--config", "examples/limits"}})
 	assertLimitsLogins(t, binary, replica)
 }
 

@@ -8,7 +8,7 @@ image:
 imagePullSecrets: []
 
 # Rule files by name, each as text or as YAML. A change reaches running pods without a restart.
-#   --set-file rules.api=examples/rules/api.yaml
+#   --set-file rules.api=examples/limits/api.yaml
 # or
 #   rules:
 #     api:

@@ -1,12 +1,9 @@
 domain: login
-failure_mode: closed
-descriptors:
-  - key: remote_address
-    rate_limit:
-      name: failed-logins
-      algorithm: sliding_log
-      requests_per_unit: 5
-      unit: minute
-      unit_multiplier: 15
-      cooldown: [15m, 1h, 24h]
-      forget_after: 24h
+limits:
+  - name: failed-logins
+    when: {method: POST, path: /login}
+    per: address
+    rate: 5/15m
+    charge_on: [401]
+    cooldown: [15m, 1h, 24h]
+    failure_mode: closed

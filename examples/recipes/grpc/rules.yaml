@@ -1,13 +1,6 @@
 domain: grpc
-failure_mode: local
-algorithm: token_bucket
-descriptors:
-  - key: method
-    value: /shop.Reports/Export
-    descriptors:
-      - key: user
-        rate_limit: {name: exports, requests_per_unit: 3, unit: hour}
-  - key: method # All other methods share one bucket for each user.
-    descriptors:
-      - key: user
-        rate_limit: {name: calls, requests_per_unit: 100, unit: second, count_by: [user]}
+attributes:
+  user: {header: x-user-id}
+limits:
+  - {name: exports, when: {path: /shop.Reports/Export}, per: user, rate: 3/hour, burst: 3}
+  - {name: calls, per: user, rate: 100/second}

@@ -1,5 +1,5 @@
 domain: in-flight
-failure_mode: open
-descriptors:
-  - key: user
-    rate_limit: {name: in-flight, algorithm: concurrency, max: 5, lease: 2m}
+attributes:
+  user: {header: x-user-id}
+limits:
+  - {name: in-flight, per: user, in_flight: 5, lease: 2m}

@@ -1,14 +1,15 @@
 rules: rules.yaml
 domain: in-flight
 tests:
-  - name: a place comes back with its settle, or else at the end of its lease
+  - name: five run at once, and a place is free when its request ends
     steps:
-      - call: user=u1,rls.reserve=a
-      - call: &more user=u1,rls.reserve=b
-        times: 5
-        expect: {allowed: 4, retry_after: 1s, reservations: 5}
-      - call: user=u1,rls.settle=a
-        expect: {reservations: 4}
-      - after: 2m
-        call: *more
-        expect: {allowed: 1, reservations: 1, expired_leases: 4}
+      - call: user=u1
+        times: 6
+        every: 1s
+        response: {after: 30s}
+        expect: {allowed: 5, retry_after: 1s}
+      - after: 25s
+        call: user=u1
+        times: 2
+        response: {after: 30s}
+        expect: {allowed: 1}

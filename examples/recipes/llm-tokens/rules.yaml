@@ -1,5 +1,6 @@
 domain: llm
-failure_mode: local
-descriptors:
-  - key: user
-    rate_limit: {name: tokens, algorithm: token_bucket, requests_per_unit: 10000, unit: day, lease: 10m}
+attributes:
+  user: {header: x-user-id}
+limits:
+  - {name: tokens, when: {model: large-*}, per: user, rate: 10000/day, cost: {input_tokens: 2, output_tokens: 10}}
+  - {name: tokens, per: user, rate: 10000/day, cost: tokens}

@@ -1,21 +1,21 @@
 rules: rules.yaml
 domain: llm
 tests:
-  - name: an estimate is held until its settle replaces it
+  - name: parallel requests reserve what they may generate, and pay what they did
     steps:
-      - call: {descriptor: "user=u1,rls.reserve=a", cost: 6000}
-        expect: {allowed: 1, remaining: 4000, reservations: 1}
-      - call: {descriptor: "user=u1,rls.reserve=b", cost: 6000}
-        expect: {refused: 1}
-      - call: {descriptor: "user=u1,rls.settle=a", cost: 250}
-        expect: {remaining: 9750, reservations: 0}
+      - call: user=u1,model=small-1,rls.max_tokens=1000
+        times: 30
+        response: {after: 5s, input_tokens: 50, output_tokens: 200}
+        expect: {allowed: 10}
+      - after: 5s
+        call: user=u1,model=small-1,rls.max_tokens=1
+        expect: {remaining: 7499}
 
-  - name: an answer that overspends is paid off before the next
+  - name: a large model takes more from the same budget, and an error nothing
     steps:
-      - call: {descriptor: "user=u1,rls.reserve=a", cost: 1000}
-      - call: {descriptor: "user=u1,rls.settle=a", cost: 12499}
-      - call: &next {descriptor: "user=u1,rls.reserve=b", cost: 1}
-        expect: {refused: 1, retry_after: 6h}
-      - after: 6h
-        call: *next
-        expect: {allowed: 1}
+      - call: user=u1,model=large-2
+        response: {input_tokens: 100, output_tokens: 300}
+      - call: user=u1,model=large-2
+        response: {status: 500}
+      - call: user=u1,model=small-1,rls.max_tokens=1
+        expect: {remaining: 6799}

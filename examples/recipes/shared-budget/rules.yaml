@@ -1,10 +1,6 @@
 domain: shared-budget
-failure_mode: local
-algorithm: sliding_log
-descriptors:
-  - key: budget
-    value: all
-    rate_limit: {name: all, requests_per_unit: 100, unit: minute}
-  - key: budget
-    value: free
-    rate_limit: {name: free, requests_per_unit: 60, unit: minute}
+attributes:
+  plan: {header: x-plan}
+limits:
+  - {name: all, rate: 100/minute}
+  - {name: free, unless: {plan: pro}, rate: 60/minute}

@@ -12,7 +12,7 @@ static_resources:
                 domain: tcp
                 timeout: 0.1s
                 descriptors:
-                  - entries: [{key: remote_address, value: "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%"}]
+                  - entries: [{key: address, value: "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%"}]
                 rate_limit_service:
                   transport_api_version: V3
                   grpc_service: {envoy_grpc: {cluster_name: envoy-rls}}

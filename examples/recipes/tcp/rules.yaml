@@ -1,5 +1,3 @@
 domain: tcp
-failure_mode: local
-descriptors:
-  - key: remote_address
-    rate_limit: {name: connections, algorithm: token_bucket, requests_per_unit: 60, unit: hour, burst: 10}
+limits:
+  - {name: connections, per: address, rate: 60/hour, burst: 10}
