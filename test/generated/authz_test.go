@@ -3,6 +3,7 @@ package generated
 import (
 	"crypto/hmac"
 	"crypto/sha256"
+	"crypto/tls"
 	"encoding/base64"
 	"fmt"
 	"net/http"
@@ -10,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"envoy-rls/internal/testenv"
 )
@@ -137,4 +139,46 @@ func TestALimitThatNeedsARequestsEndMeetsACheck(t *testing.T) {
 	e := s.envoyWith(generate(t, testenv.TempFile(t, "older.yaml", "domain: shop\nlimits: [{name: all, rate: 1/year}]"), viaAuthz...))
 	assert.Equal(t, passing(3), statuses(t, []*testenv.Envoy{e}, 4, "GET /"))
 	s.awaitStatus("Some limits need more than Envoy sends by the authorization API")
+}
+
+func TestBothAPIsNameAPeerAndReadMetadataAlike(t *testing.T) {
+	t.Parallel()
+	const rules = `
+domain: shop
+attributes: {org: {metadata: [auth, org, id]}}
+limits:
+  - {name: peers, when: {peer: ["spiffe://mesh/*", "*.example"], org: "1234567890"}, per: peer, rate: 1/year}
+`
+	s, ca := start(t, rules, nil), testenv.NewCA(t)
+	own := ca.Issue()
+	tlsFirst := fmt.Sprintf(`        - transport_socket:
+            name: tls
+            typed_config:
+              "@type": type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.DownstreamTlsContext
+              common_tls_context:
+                tls_certificates: [{certificate_chain: {filename: %q}, private_key: {filename: %q}}]
+                validation_context: {trusted_ca: {filename: %q}}
+          filters:`, own.CertFile, own.KeyFile, ca.CertFile)
+	const metadataFirst = `http_filters:
+                  - name: metadata
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.set_metadata.v3.Config
+                      metadata: [{metadata_namespace: auth, value: {org: {id: 1234567890}}}]`
+	var urls []string
+	for _, via := range []string{"ratelimit", "authz"} {
+		config := testenv.Replace(t, generate(t, s.rules, "--via", via), "        - filters:", tlsFirst)
+		urls = append(urls, strings.Replace(s.envoyWith(testenv.Replace(t, config, "http_filters:", metadataFirst)).URL, "http", "https", 1))
+	}
+	for _, names := range [][]string{{"a.example", "spiffe://mesh/a", "spiffe://mesh/b"}, {"spiffe://mesh/b"}, {"a.example", "b.example"}} {
+		config := &tls.Config{RootCAs: ca.Pool, Certificates: []tls.Certificate{ca.Issue(names...).TLS}}
+		client := http.Client{Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}}
+		var got []int
+		for _, url := range urls {
+			response, err := client.Get(url)
+			require.NoError(t, err)
+			require.NoError(t, response.Body.Close())
+			got = append(got, response.StatusCode)
+		}
+		assert.Equal(t, passing(1), got, names)
+	}
 }

@@ -95,14 +95,16 @@ local function scanner(root, found)
   end
 
   function json.feed(piece)
-    local at = 1
+    local at, quote, backslash = 1, 0, 0 -- The next of each is found by a plain search, which is many times faster.
     while at <= #piece do
       local stop
       if state == "escaped" then
         stop, state = at, "inside"
         keep(piece, at, at)
       elseif state == "inside" then
-        stop = piece:find('["\\]', at) or #piece + 1
+        if quote < at then quote = piece:find('"', at, true) or #piece + 1 end
+        if backslash < at then backslash = piece:find("\\", at, true) or #piece + 1 end
+        stop = math.min(quote, backslash)
         local mark = piece:sub(stop, stop)
         keep(piece, at, mark == '"' and stop - 1 or stop)
         size = size + stop - at
