@@ -12,6 +12,7 @@ import (
 	"envoy-rls/internal/engine"
 	"envoy-rls/internal/fleet/tables"
 	"envoy-rls/internal/limits"
+	"envoy-rls/internal/limits/secret"
 	"envoy-rls/internal/limits/table"
 	"envoy-rls/internal/store"
 )
@@ -79,7 +80,7 @@ func (s *server) usage(r *http.Request, q UsageRequest) (answer Usage, err error
 		if rows, answer.Next, err = s.pageOf(r.Context(), q); err != nil {
 			return answer, err
 		}
-		if descriptors, err = s.forEachRow(q, rows); err != nil {
+		if descriptors, err = s.forEachRow(r.Context(), q, rows); err != nil {
 			return answer, err
 		}
 	}
@@ -87,6 +88,7 @@ func (s *server) usage(r *http.Request, q UsageRequest) (answer Usage, err error
 	if err != nil {
 		answer.Warning = "Cannot read from when usage is missing, so a count may be partial without saying so: " + err.Error()
 	}
+	domain, tables := s.Engine.Rules().Domain(call.Domain), s.tablesNow()
 	view := usageView{previous: q.Previous, allShadow: s.ShadowMode, missing: missing}
 	answer.Lines = make([]UsageLine, 0, len(rows))
 	for start := 0; start < len(rows); start += usageStep {
@@ -99,7 +101,12 @@ func (s *server) usage(r *http.Request, q UsageRequest) (answer Usage, err error
 			answer.Hints = hintsFor(s.Engine.Rules(), s.tablesNow(), &limits.Call{Domain: call.Domain, Descriptors: step[:1]})
 		}
 		for i, reading := range readings {
-			answer.Lines = view.appendUsage(answer.Lines, lineOf(&step[i], rows[start+i]), reading)
+			line := s.lineOf(call.Domain, &step[i], rows[start+i])
+			if domain.Locates(&step[i], tables) != nil {
+				answer.Lines = append(answer.Lines, line.noting("digest_only"))
+				continue
+			}
+			answer.Lines = view.appendUsage(answer.Lines, line, reading)
 		}
 	}
 	return answer, nil
@@ -153,14 +160,14 @@ func (q *UsageRequest) asRows() ([]table.Row, error) {
 // maxRowDescriptor bounds the descriptor that is repeated for each row, and so the size of a page.
 const maxRowDescriptor = 1024
 
-func (s *server) forEachRow(q UsageRequest, rows []table.Row) ([]limits.Descriptor, error) {
+func (s *server) forEachRow(ctx context.Context, q UsageRequest, rows []table.Row) ([]limits.Descriptor, error) {
 	call, err := q.Call()
 	if err != nil {
 		return nil, err
 	}
 	domain, tables, name := s.Engine.Rules().Domain(q.Domain), s.tablesNow(), cmp.Or(q.Table, "-")
 	d := call.Descriptors[0]
-	d.Entries = domain.Phased(d).Entries
+	d.Entries = domain.Unmasked(domain.Phased(d).Entries, tables)
 	stands := func(e limits.Entry) bool { return e.Value == "@"+name }
 	at := slices.IndexFunc(d.Entries, stands)
 	if at < 0 || slices.ContainsFunc(d.Entries[at+1:], stands) {
@@ -173,6 +180,14 @@ func (s *server) forEachRow(q UsageRequest, rows []table.Row) ([]limits.Descript
 	for i, row := range rows {
 		d.Entries = slices.Clone(d.Entries)
 		d.Entries[at].Value = row.Value
+		if digest, isDigest := secret.ParseRow(row.Value); isDigest && q.Table != "" {
+			d.Entries[at].Value = secret.Masked{Digest: digest}.StandIn()
+		} else if q.Table == "" {
+			d.Entries = domain.Unmasked(d.Entries, tables)
+		}
+		if ctx.Err() != nil { // Each mask may take a pass over a table.
+			return nil, ctx.Err()
+		}
 		all[i] = domain.AsClient(d, tables)
 	}
 	return all, nil

@@ -10,12 +10,13 @@ import (
 	"envoy-rls/internal/fleet/gaps"
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/limits/algo"
+	"envoy-rls/internal/limits/secret"
 	"envoy-rls/internal/limits/table"
 )
 
 // lineOf returns what all of a descriptor's lines have in common. Without a table, the row is zero.
-func lineOf(d *limits.Descriptor, row table.Row) UsageLine {
-	line := UsageLine{Descriptor: limits.FormatEntries(d.Entries), Value: row.Value, Group: row.Group}
+func (s *server) lineOf(domain string, d *limits.Descriptor, row table.Row) UsageLine {
+	line := UsageLine{Descriptor: limits.FormatEntries(s.usageEntries(domain, d, row)), Value: row.Value, Group: row.Group}
 	if row.Expired(time.Now()) {
 		line = line.noting("row_expired")
 	}
@@ -25,6 +26,24 @@ func lineOf(d *limits.Descriptor, row table.Row) UsageLine {
 		}
 	}
 	return line
+}
+
+// usageEntries masks the secrets of a lone descriptor. An export has each row's value as it is written, to be joined with its source.
+func (s *server) usageEntries(domain string, d *limits.Descriptor, row table.Row) []limits.Entry {
+	if row.Value == "" {
+		return s.Engine.Rules().Domain(domain).Masked(d, s.tablesNow())
+	}
+	m, masked := secret.Parse(row.Value)
+	if !masked {
+		return d.Entries
+	}
+	entries := slices.Clone(d.Entries)
+	for i, e := range entries {
+		if secret.Sum(e.Value) == m.Digest {
+			entries[i].Value = row.Value
+		}
+	}
+	return entries
 }
 
 // usageView turns readings into lines.

@@ -129,7 +129,7 @@ func TestAKeyIsKeptOutOfSightAndPastedCommandsWork(t *testing.T) {
 	d.a.run("table remove keys " + masked)
 
 	for _, r := range []replica{d.a, d.b} {
-		for _, route := range []string{"status", "rules", "top", "top?since=1h", "quotas", "overrides", "history", "tables", "tables/keys"} {
+		for _, route := range []string{"status", "rules", "top", "top?since=1h", "quotas", "overrides", "top-ups", "history", "tables", "tables/keys"} {
 			answer := testenv.Get(t, "http://"+r.AdminAddr+"/api/v1/"+route)
 			require.Equal(t, http.StatusOK, answer.Status, route)
 			assert.NotContains(t, answer.Body, marrow, route)
@@ -159,15 +159,16 @@ func tryCommands(t *testing.T, d deployment, key top.Row, descriptor string) (pr
 
 	counter := d.b.inspect(key.Args).Counters[0]
 	assert.Equal(t, []any{key.ID, uint64(amount), true}, []any{counter.ID, counter.Amount, counter.Refusing}, descriptor)
-	for _, route := range []string{"explain", "inspect"} {
+	for _, route := range []string{"explain", "inspect", "usage"} {
 		printed += d.b.post(route, cmp.Or(key.Example, key.Descriptor))
 	}
 	run("reset")
 	assert.Equal(t, 1, d.b.passes(1, descriptor), descriptor)
+	run("override --add 10")
 	run("override --amount 20 --for 1h")
 	run("override --remove")
 	run("override --amount 30 --for 1h")
-	assert.EqualValues(t, 30, d.b.inspect("api '" + descriptor + "'").Counters[0].Amount, descriptor)
+	assert.EqualValues(t, 40, d.b.inspect("api '" + descriptor + "'").Counters[0].Amount, descriptor)
 	return printed
 }
 
@@ -222,9 +223,11 @@ func TestADigestNamesAClientOnlyToAnOperatorAndOnlyInAList(t *testing.T) {
 		assert.Equal(t, 2, d.a.passes(3, impostor), "it has the budget of one who has no row")
 	}
 
+	assert.Contains(t, d.a.run("usage --csv api key=@keys"), "key="+row+","+row+",,listed,1,1,0,")
 	d.a.run("override api key=" + row + " --amount 3 --for 1h")
 	assert.Equal(t, 1, d.a.passes(1, "key="+key))
 
+	assert.Contains(t, d.a.try("usage api api_key=@keys").stdout, "digest_only")
 	edited := strings.Replace(d.a.inspect("api user="+key+",route=a").Args, "route=a", "route=b", 1)
 	for _, args := range []string{"api api_key=" + row, edited} {
 		assert.Contains(t, d.a.try("reset "+args).stderr, "give the value itself", args)
