@@ -334,8 +334,8 @@ func TestTreeBesideAList(t *testing.T) {
 
 func TestReserveFitsAnOverridesAmount(t *testing.T) {
 	s := newService(t, "limits: [{name: a, per: peer, rate: 100000/day, cost: tokens}]")
-	id := limits.IdentifyDescriptor("api", []limits.Entry{{Key: "peer", Value: "p"}})
-	s.SetOverrides([]engine.Override{{Descriptor: id, Amount: 100, Until: noon.Add(time.Hour)}})
+	client := limits.Descriptor{Form: limits.Client, Entries: []limits.Entry{{Key: "peer", Value: "p"}}}
+	s.SetOverrides([]engine.Override{{Descriptor: client.ID("api"), Amount: 100, Until: noon.Add(time.Hour)}})
 	v := s.decide("peer=p")
 	require.Equal(t, engine.Allowed, v.Code)
 	assert.EqualValues(t, 100, v.Receipt()[0].Estimate)
