@@ -62,6 +62,11 @@ linters:
           files: ["!$test", "!**/internal/redisbackend/**", "!**/internal/testenv/**", "!${base-path}/test/**"]
           deny:
             - {pkg: github.com/redis/, desc: only redisbackend talks to Redis}
+        size:
+          files: ["**/internal/**", "!$test", "!**/internal/testenv/**"]
+          deny:
+            - {pkg: text/template, desc: it makes the linker keep every method; see LINK in the Makefile}
+            - {pkg: html/template, desc: it makes the linker keep every method; see LINK in the Makefile}
         top:
           files: ["**/internal/**", "!$test", "!**/internal/cli/**"]
           deny:

@@ -1,5 +1,6 @@
 // Package gctune makes the garbage collector suit a service whose live heap is a few megabytes and whose every call
-// leaves garbage. With Go's defaults it would collect hundreds of times a second under heavy load. It knows nothing of rate limits.
+// leaves garbage. With Go's defaults it would collect hundreds of times a second under heavy load.
+// It knows nothing of rate limits.
 package gctune
 
 import (
@@ -9,19 +10,24 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 )
 
 const (
-	// Headroom is the garbage that may build up between collections. It is what the service makes in this interval, so a
-	// quiet one stays small. Go's default, which is as much as the live heap, is the least.
-	interval    = 500 * time.Millisecond
-	maxHeadroom = 32 << 20
+	// Headroom is the garbage that may build up between collections. It is what the service makes in this much CPU time,
+	// so collecting takes the same share of that at any load. A quiet service spends most of it on waking up and on system
+	// calls, which leave no garbage, and so stays small.
+	interval = 100 * time.Millisecond
 
+	// Its bounds. The greatest is this many bytes or, if that is more, Go's default: as much as the live heap.
+	leastPercent   = 40 // of the live heap
+	maxHeadroom    = 32 << 20
 	defaultPercent = 100
-	minimumHeap    = 4 << 20 // Go does not collect below this, times the percentage
+
+	minimumHeap = 4 << 20 // Go does not collect below this, times the percentage
 )
 
 // Apply tunes the collector for the rest of the process's life. It leaves alone what GOGC and GOMEMLIMIT have set.
@@ -38,9 +44,9 @@ var Apply = sync.OnceFunc(func() {
 
 // collection is the state of the heap after one.
 type collection struct {
-	at        time.Time
-	allocated uint64 // bytes, since the process began
-	live      uint64 // bytes, with the stacks and globals, of which the percentage is taken too
+	cpu       time.Duration // used since the process began
+	allocated uint64        // bytes, likewise
+	live      uint64        // bytes, with the stacks and globals, of which the percentage is taken too
 }
 
 func measure() collection {
@@ -48,14 +54,16 @@ func measure() collection {
 		{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}, {Name: "/gc/scan/globals:bytes"},
 	}
 	metrics.Read(samples)
-	c := collection{at: time.Now(), allocated: samples[0].Value.Uint64()}
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // It fails only for wrong arguments.
+	c := collection{cpu: time.Duration(usage.Utime.Nano() + usage.Stime.Nano()), allocated: samples[0].Value.Uint64()}
 	for _, s := range samples[1:] {
 		c.live += s.Value.Uint64()
 	}
 	return c
 }
 
-// tuning is the headroom in force, and the collection at which it was chosen.
+// tuning is the headroom that the load asks for, and the collection at which that was worked out.
 type tuning struct {
 	headroom float64 // bytes
 	since    collection
@@ -71,14 +79,16 @@ func retune(t tuning) {
 
 // after judges the load over no less than the interval, so that a brief burst, such as the start, is not taken for it.
 func (t tuning) after(latest collection) tuning {
-	elapsed := latest.at.Sub(t.since.at)
+	elapsed := latest.cpu - t.since.cpu
 	if elapsed < interval {
 		return t
 	}
 	rate := float64(latest.allocated-t.since.allocated) / elapsed.Seconds()
-	return tuning{headroom: min(rate*interval.Seconds(), maxHeadroom), since: latest}
+	return tuning{headroom: rate * interval.Seconds(), since: latest}
 }
 
 func (t tuning) percent(live uint64) int {
-	return max(int(100*t.headroom/float64(max(live, minimumHeap))), defaultPercent)
+	percentOf := func(bytes float64) int { return int(100 * bytes / float64(max(live, minimumHeap))) }
+	greatest := max(percentOf(maxHeadroom), defaultPercent)
+	return min(max(percentOf(t.headroom), leastPercent), greatest)
 }

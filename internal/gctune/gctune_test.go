@@ -13,31 +13,34 @@ import (
 
 func TestHeadroomFollowsTheLoad(t *testing.T) {
 	for _, c := range []struct {
-		liveMiB, mibPerSecond uint64
-		want                  int
+		liveMiB, madeMiB uint64
+		want             int
 	}{
-		{4, 0, 100}, {4, 8, 100}, {4, 32, 400}, {4, 64, 800}, {4, 1000, 800},
-		{0, 1000, 800}, {8, 1000, 400}, {32, 1000, 100}, {1000, 1000, 100},
+		{4, 0, 40}, {4, 8, 100}, {4, 32, 400}, {4, 64, 800}, {4, 1000, 800},
+		{0, 1000, 800}, {8, 1000, 400}, {32, 1000, 100}, {100, 1000, 100}, {100, 4, 40},
 	} {
-		previous := collection{at: time.Unix(0, 0), allocated: 7 << 20}
-		latest := collection{at: time.Unix(1, 0), allocated: previous.allocated + c.mibPerSecond<<20, live: c.liveMiB << 20}
+		previous := collection{cpu: time.Second, allocated: 7 << 20}
+		latest := collection{cpu: time.Second + 2*interval, allocated: previous.allocated + c.madeMiB<<20, live: c.liveMiB << 20}
 		assert.Equal(t, c.want, tuning{since: previous}.after(latest).percent(latest.live), c)
 	}
 }
 
 func TestABriefBurstChangesNothing(t *testing.T) {
-	quiet := tuning{since: collection{at: time.Unix(0, 0)}}
-	assert.Equal(t, quiet, quiet.after(collection{at: quiet.since.at.Add(interval / 10), allocated: maxHeadroom}))
+	quiet := tuning{}
+	assert.Equal(t, quiet, quiet.after(collection{cpu: interval / 10, allocated: maxHeadroom}))
 }
 
 var garbage []byte
 
 func TestTheTargetRisesAndFallsWithTheLoad(t *testing.T) {
 	t.Setenv("GOGC", "")
-	await := func(what string, bytes int, fits func(percent uint64) bool) {
+	await := func(what string, bytes int, busy time.Duration, fits func(percent uint64) bool) {
 		testenv.Eventually(t, what, func() bool {
 			for range bytes >> 16 {
 				garbage = make([]byte, 1<<16)
+			}
+			for start := time.Now(); time.Since(start) < busy; {
+				runtime.Gosched()
 			}
 			runtime.GC()
 			sample := []metrics.Sample{{Name: "/gc/gogc:percent"}}
@@ -46,8 +49,6 @@ func TestTheTargetRisesAndFallsWithTheLoad(t *testing.T) {
 		})
 	}
 	Apply()
-	for range 2 {
-		await("a high target", 4*maxHeadroom, func(percent uint64) bool { return percent > 400 })
-		await("Go's default", 0, func(percent uint64) bool { return percent == defaultPercent })
-	}
+	await("a high target", 4*maxHeadroom, 0, func(percent uint64) bool { return percent > 400 })
+	await("the least", 0, interval, func(percent uint64) bool { return percent == leastPercent })
 }
