@@ -1,5 +1,6 @@
-# Docker's classic builder has no BUILDPLATFORM. "linux" is the builder's own architecture.
-FROM --platform=${BUILDPLATFORM:-linux} golang:1.26 AS build
+# Docker's classic builder does not set this. On Arm, give it --build-arg BUILDPLATFORM=linux/arm64.
+ARG BUILDPLATFORM
+FROM --platform=${BUILDPLATFORM:-linux/amd64} golang:1.26 AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
