@@ -118,7 +118,9 @@ func (q *OverrideRequest) chooseLimit(rules *limits.RuleSet, tables table.View, 
 	checks := engine.Preview(rules, tables, call).Outcomes
 	var labels []string
 	for _, c := range checks {
-		labels = append(labels, c.Limit.Label())
+		if !slices.Contains(labels, c.Limit.Label()) { // Several items of a list may have one name.
+			labels = append(labels, c.Limit.Label())
+		}
 	}
 	listed := desc.Printable(strings.Join(labels, ", "))
 	switch {
@@ -126,7 +128,7 @@ func (q *OverrideRequest) chooseLimit(rules *limits.RuleSet, tables table.View, 
 		return "", fail(http.StatusNotFound, "%s", strings.Join(append([]string{"no limit applies to this descriptor"}, hintsFor(rules, tables, call)...), "; "))
 	case q.Limit != "" && !slices.Contains(labels, q.Limit):
 		return "", fail(http.StatusBadRequest, "the descriptor has no limit %q, only: %s", q.Limit, listed)
-	case len(checks) == 1:
+	case len(labels) == 1:
 		return checks[0].Limit.Name, nil
 	case q.Limit == "" && q.Amount != nil && *q.Amount > 0:
 		return "", fail(http.StatusBadRequest, "say with --limit which limit the amount is for: %s", listed)

@@ -77,7 +77,7 @@ func (s *server) tablesNow() table.View { return s.Engine.Tables().At(time.Now()
 // hintsFor says why a call's descriptor meets no limit, as far as that can be guessed.
 func hintsFor(rules *limits.RuleSet, tables table.View, call *limits.Call) []string {
 	if list := policy.Of(rules.Domain(call.Domain)); list != nil && call.Descriptors[0].Form == limits.Client {
-		return []string{desc.Printable(explain.Clients(list).Text)}
+		return []string{desc.Printable(explain.Clients(list, tables, call.Descriptors[0].Entries).Text)}
 	}
 	e := explain.Call(rules, tables, call.Domain, withoutStandIns(call.Descriptors[0].Entries))
 	var hints []string

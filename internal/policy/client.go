@@ -18,19 +18,19 @@ func (l *List) Client(given []limits.Entry, tables table.View) (named []limits.E
 	named = r.named(given)
 	anonymous := len(named) == 1 && named[0].Key == addressName
 	values := slices.Clone(r.values)
-	decided := -1 // the contest in which an item is sure to match
+	var possible []*Item // the earlier items of the name that the client's requests may match
 	for _, item := range l.Items {
 		if anonymous {
 			copy(r.values, values)
 			r.lack(item.per)
 		}
-		t := r.matches(item)[normal]
-		if t == no || item.contest == decided {
+		if len(possible) > 0 && possible[0].contest != item.contest {
+			possible = possible[:0]
+		}
+		if r.matches(item)[normal] == no || slices.ContainsFunc(possible, func(earlier *Item) bool { return r.displaces(earlier, item) }) {
 			continue
 		}
-		if t == yes {
-			decided = item.contest
-		}
+		possible = append(possible, item)
 		p := r.pickOf(item, normal, false)
 		same := func(other *limits.Limit) bool {
 			return other.CountsLike(p.limit) && other.Capacity() == p.limit.Capacity()
@@ -41,6 +41,13 @@ func (l *List) Client(given []limits.Entry, tables table.View) (named []limits.E
 		}
 	}
 	return named, match
+}
+
+// displaces reports whether each of the client's requests that matches the later item also matches the earlier.
+func (r *request) displaces(earlier, later *Item) bool {
+	holds := func(c *Condition) bool { return r.meets(c)[normal] == yes || slices.ContainsFunc(later.When, c.covers) }
+	excludes := len(earlier.Unless) > 0 && r.meetsAll(earlier.Unless)[normal] != no
+	return all(earlier.When, holds) && (!excludes || earlier.spares(later))
 }
 
 // named returns the entries as the descriptor of a request would have them.

@@ -65,9 +65,11 @@ func (it *Item) whyDead(earlier, exemptions []*Item) Dead {
 }
 
 // covers reports whether the item matches every request that other does.
-func (it *Item) covers(other *Item) bool {
-	spares := len(it.Unless) == 0 || len(other.Unless) > 0 && other.Unless.cover(it.Unless)
-	return spares && it.When.cover(other.When)
+func (it *Item) covers(other *Item) bool { return it.spares(other) && it.When.cover(other.When) }
+
+// spares reports whether the item's unless leaves it every request that other's does.
+func (it *Item) spares(other *Item) bool {
+	return len(it.Unless) == 0 || len(other.Unless) > 0 && other.Unless.cover(it.Unless)
 }
 
 // cover reports whether the conditions hold whenever the narrower ones do.

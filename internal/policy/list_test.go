@@ -306,6 +306,17 @@ func TestClientsAsOperatorsNameThem(t *testing.T) {
 	})
 }
 
+func TestAClientIsShownOnlyItsOwnPlan(t *testing.T) {
+	s := newService(t, `
+limits:
+  - {name: a, when: {path: /v1/*, peer: {table: t, group: pro}}, per: peer, rate: 900/day}
+  - {name: a, when: {path: /v1/*, method: PUT}, per: peer, rate: 5/day}
+  - {name: a, when: {path: /v1/*}, per: peer, rate: 10/day}
+`)
+	s.table("t", "value,group\nacme,pro")
+	s.expect(limits.Client, map[string]string{"peer=acme": "a 900 peer=acme", "peer=other": "a 5 peer=other; a 10 peer=other"})
+}
+
 func TestDigestFindsTheCounter(t *testing.T) {
 	s := newService(t, "attributes: {key: {header: k}}\nlimits: [{name: a, per: key, rate: 5/day}]")
 	spent := s.decide("key=k1").Outcomes[0].Counter
@@ -334,8 +345,8 @@ func TestTreeBesideAList(t *testing.T) {
 
 func TestReserveFitsAnOverridesAmount(t *testing.T) {
 	s := newService(t, "limits: [{name: a, per: peer, rate: 100000/day, cost: tokens}]")
-	client := limits.Descriptor{Form: limits.Client, Entries: []limits.Entry{{Key: "peer", Value: "p"}}}
-	s.SetOverrides([]engine.Override{{Descriptor: client.ID("api"), Amount: 100, Until: noon.Add(time.Hour)}})
+	id := s.call(limits.Client, "peer=p").Descriptors[0].ID("api")
+	s.SetOverrides([]engine.Override{{Descriptor: id, Amount: 100, Until: noon.Add(time.Hour)}})
 	v := s.decide("peer=p")
 	require.Equal(t, engine.Allowed, v.Code)
 	assert.EqualValues(t, 100, v.Receipt()[0].Estimate)
@@ -346,4 +357,13 @@ func TestItemsAreNoAlternativesUnderQuotaMode(t *testing.T) {
 	s := newService(t, "limits: [{name: a, rate: 0/day}, {name: b, rate: 9/day}]")
 	e.SetRules(s.Rules())
 	assert.Equal(t, engine.Refused, e.Decide(s.call(limits.Request, "path=/"), noon).Code)
+}
+
+func TestACustomersOwnMonthHoldsUnderEveryItemOfTheName(t *testing.T) {
+	s := newGateway(t)
+	for _, group := range []string{"pro", "free"} {
+		s.table("orgs", "value,group,starts\nacme,"+group+",2026-01-17")
+		month := s.decide("key=k1").Outcomes[1]
+		assert.Equal(t, time.Date(2027, 3, 17, 0, 0, 0, 0, time.UTC), noon.Add(month.Reset), group)
+	}
 }

@@ -31,7 +31,9 @@ func TestRecipeBilling(t *testing.T) {
 		EnvoyConfig: testenv.RepoFile(t, "examples/customers/envoy.yaml"), Replicas: 2,
 	}), t}
 	dir := t.TempDir()
-	write := func(name, text string) { require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600)) }
+	write := func(name, text string) {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+	}
 	run := func(replica int, commands string) string {
 		cmd := exec.Command("sh", "-ec", `envoy_rls() { "$PROGRAM" "$@"; }; `+strings.ReplaceAll(commands, "envoy-rls ", "envoy_rls "))
 		cmd.Dir = dir

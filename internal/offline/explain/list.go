@@ -145,7 +145,7 @@ func unknownAttributes(list *policy.List, entries []limits.Entry) (hints []Hint)
 }
 
 // Clients is the hint for an operator whose entries no limit of a list is counted per. It says what they are counted per.
-func Clients(list *policy.List) Hint {
+func Clients(list *policy.List, tables table.View, entries []limits.Entry) Hint {
 	var ways []string
 	for _, item := range list.Items {
 		way := limits.FormatEntries([]limits.Entry{{Key: policy.LimitKey, Value: item.Name}})
@@ -156,5 +156,11 @@ func Clients(list *policy.List) Hint {
 			ways = append(ways, way)
 		}
 	}
-	return Hint{Kind: Choices, Text: "give exactly what a limit is counted per: " + List(ways, " or ")}
+	text := "give exactly what a limit is counted per: " + List(ways, " or ")
+	for _, e := range list.Account(entries, tables).Attributes {
+		if a := list.Attribute(e.Key); a.Kind == policy.Parent && !a.Secret && !slices.Contains(entries, e) {
+			text += fmt.Sprintf("; this %s belongs to %s", a.Field, limits.FormatEntries([]limits.Entry{e}))
+		}
+	}
+	return Hint{Kind: Choices, Text: text}
 }

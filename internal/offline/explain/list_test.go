@@ -10,6 +10,7 @@ import (
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/limits/table"
 	"envoy-rls/internal/offline/explain"
+	"envoy-rls/internal/policy"
 )
 
 func TestRequestToAList(t *testing.T) {
@@ -56,4 +57,12 @@ limits:
 	d, _ = of("path=/,X-Api-Key=k1")
 	assert.Equal(t, "unmatched", d.Outcome)
 	assert.Equal(t, `the domain has no attribute "X-Api-Key"; that header is the attribute key`, d.Hints[0].Text)
+}
+
+func TestAnOperatorWithAKeyIsToldItsParent(t *testing.T) {
+	rules := configtest.Rules(t, "f", "domain: d\nattributes: {key: {header: k}, org: {parent_of: key, table: t}}\nlimits: [{name: a, per: org, rate: 1/s}]")
+	rows := new(table.Table).Edit()
+	rows.Apply(table.Row{Value: "k1", Parent: "acme"}.Record())
+	hint := explain.Clients(policy.Of(rules.Domain("d")), table.View{Set: table.Set{}.With("t", rows.Table())}, []limits.Entry{{Key: "key", Value: "k1"}})
+	assert.Equal(t, "give exactly what a limit is counted per: org=...; this key belongs to org=acme", hint.Text)
 }
