@@ -59,7 +59,7 @@ var faults = []fault{
 	{"distinct", "A million distinct values, domains and descriptor limits each; Redis killed halfway", distinctInputs},
 	{"many rules", "A file of 40,000 rules edited twice, with the chart's 512 MiB", fileEdited(3_200_000, chartMiB)},
 	{"large file", "A 15 MiB rule file edited twice, with 2 GiB", fileEdited(15<<20, largeFileMiB)},
-	{"dense files", "15 MiB of aliases, regexes and eleven other dense shapes, each cut down until it loads in the chart's 512 MiB", denseFiles},
+	{"dense files", "Huge files of aliases, regexes and other dense shapes, each cut down until it loads in the chart's 512 MiB", denseFiles},
 	{"large update", "xDS updates of 100,000 rules twice, then of 15 MiB cut down until it loads, with the chart's 512 MiB", largeUpdates},
 	{"huge tables", "Syncs of 20 MiB of commas, of 52 MiB with CR line ends, and of two 100 MiB files at once, with the chart's 512 MiB", hugeTables},
 	{"many files", "10,000 one-domain files in a ConfigMap", manyFiles},

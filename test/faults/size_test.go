@@ -143,8 +143,8 @@ var denseShapes = map[string]func(size int) string{
 	"a long list of values": repeated("- key: k\n  values:\n", "  - #\n", ""),
 	"bare keys":             repeated("", "- key: #\n", ""),
 	"nested rules":          repeated("", "- key: #\n  descriptors:\n  - key: a\n    value: b\n", ""),
-	"regexes":               repeated("", "- key: k\n  regex: '#x{1000}'\n", ""),
-	"Unicode classes":       repeated("", "- key: k\n  regex: '#\\pL{200}'\n", ""),
+	"regexes":               aTwentieth(repeated("", "- key: k\n  regex: '#x{1000}'\n", "")),
+	"Unicode classes":       aTwentieth(repeated("", "- key: k\n  regex: '#\\pL{200}'\n", "")),
 	"one text of stars":     repeated("- key: k\n  value: '", "a*", "'"),
 	"address ranges": func(size int) string {
 		var ranges strings.Builder
@@ -153,6 +153,8 @@ var denseShapes = map[string]func(size int) string{
 		}
 		return largeHead + "- key: k\n  cidr:\n" + ranges.String()
 	},
+	"a limits: list":            repeated("limits:\n", "- name: n#\n  rate: 1/second\n  when:\n    path: /#/*\n", ""),
+	"a limits: list of regexes": aTwentieth(repeated("limits:\n", "- name: n#\n  rate: 1/second\n  when:\n    path:\n      regex: '/#x{1000}'\n", "")),
 	"aliases": func(size int) string {
 		list := fill(20_000, "- {key: k, values: &v [", "v#,", "]}\n")
 		return repeated(list, "- {key: k#, values: *v}\n", "")(len(list) + size/1000)
@@ -164,6 +166,11 @@ var denseShapes = map[string]func(size int) string{
 
 func repeated(head, item, tail string) func(size int) string {
 	return func(size int) string { return fill(size, largeHead+head, item, tail) }
+}
+
+// aTwentieth is for shapes that would fill the memory even in the quick run.
+func aTwentieth(shape func(size int) string) func(size int) string {
+	return func(size int) string { return shape(size / 20) }
 }
 
 func denseFiles(t *testing.T, s scale) string {
