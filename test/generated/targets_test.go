@@ -3,6 +3,7 @@ package generated
 import (
 	"os/exec"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -24,7 +25,8 @@ limits:
   - {name: work, rate: 100/day, cost: {response_header: x-cost}}
   - {name: tokens, per: model, rate: 100000/day, cost: tokens}
 `
-	withClaims = "domain: shop\nattributes: {sub: {claim: sub}}\nlimits: [{name: users, per: sub, rate: 10/second}]\n"
+	withMetadata = "domain: shop\nattributes: {org: {metadata: [auth, org]}}\nlimits: [{name: orgs, per: org, rate: 10/second}]\n"
+	withClaims   = "domain: shop\nattributes: {sub: {claim: sub}}\nlimits: [{name: users, per: sub, rate: 10/second}]\n"
 
 	whole = "--for envoy --upstream app:80"
 )
@@ -151,5 +153,16 @@ func TestGenerateSaysWhatItCannotDo(t *testing.T) {
 		output, code := try(t, append([]string{"generate", "--config", testenv.TempFile(t, "rules.yaml", c.rules)}, strings.Fields(c.flags)...)...)
 		assert.Contains(t, output, c.want)
 		assert.Equal(t, c.exitCode, code, output)
+	}
+}
+
+func TestARunningEnvoysDumpPassesTheCheckToo(t *testing.T) {
+	t.Parallel()
+	for rules, via := range map[string]string{everything: "ratelimit", plainRules: "authz", withMetadata: "authz"} {
+		path, config := generateFor(t, rules, "--for envoy --upstream 127.0.0.1:80 --via "+via)
+		e := testenv.StartEnvoy(t, testenv.Replace(t, config, "port_value: 8081", "port_value: "+strconv.Itoa(testenv.FreePort(t))), nil)
+		dump := testenv.TempFile(t, "dump.json", testenv.Get(t, e.AdminURL+"/config_dump").Body)
+		output, code := try(t, "check", "--strict", path, "--envoy", dump)
+		assert.Zero(t, code, output)
 	}
 }

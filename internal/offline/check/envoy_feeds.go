@@ -57,7 +57,9 @@ func (c *comparison) feed(f *envoyconfig.Feed, needs *feed.Feed) {
 	for _, item := range needs.List.Items {
 		parts := feed.PartsOf(item)
 		for _, a := range item.Needs() {
-			parts = append(parts, feed.PartOf(a))
+			if !f.Hidden || a.Kind != policy.Claim && a.Kind != policy.Metadata {
+				parts = append(parts, feed.PartOf(a))
+			}
 			if a.Kind == policy.Address {
 				byAddress = config.Error
 			}

@@ -37,11 +37,18 @@ func (r *reader) authzFeed(f httpFilter, m manager) {
 			continue
 		}
 		followed = append(followed, extensions)
+		hidden := strings.Contains(extensions.Words(), "[redacted]")
+		if hidden {
+			r.unchecked("the domain, proxies, claims and metadata in context extensions, which a config dump hides")
+			extensions = protoyaml.Node{}
+		}
 		found := r.newAuthzFeed(config, extensions.Get(feed.DomainExtension), config.Get("failure_mode_allow"))
-		found.Timeout = service.GetTimeout().AsDuration()
-		namespaces := config.Get("metadata_context_namespaces").Words()
-		for part := range strings.FieldsSeq(extensions.Get(feed.SetupExtension).Text()) {
-			if namespaces != "" {
+		found.Timeout, found.Hidden = service.GetTimeout().AsDuration(), hidden
+		if hidden {
+			continue
+		}
+		if config.Get("metadata_context_namespaces").Present() {
+			for part := range strings.FieldsSeq(extensions.Get(feed.SetupExtension).Text()) {
 				found.Parts = append(found.Parts, feed.Part(part))
 			}
 		}

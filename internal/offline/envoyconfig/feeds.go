@@ -22,6 +22,7 @@ type Feed struct {
 	Authz     bool
 	FailsOpen bool
 	Parts     []feed.Part // that it really sends. By the authorization API, those beyond what every call has
+	Hidden    bool        // which claims and metadata it sends is not known
 
 	// What is wrong only if a list needs it.
 	Forgeable  yamlfile.Problems // how a client can choose its address
