@@ -11,6 +11,12 @@ import (
 	"envoy-rls/internal/limits/table"
 )
 
+func parseTime(t *testing.T, text string) time.Time {
+	at, err := time.Parse(time.RFC3339, text)
+	require.NoError(t, err)
+	return at
+}
+
 func TestCalendarWindows(t *testing.T) {
 	for _, c := range []struct {
 		why, zone       string
@@ -26,15 +32,10 @@ func TestCalendarWindows(t *testing.T) {
 		{"a quarter", "UTC", Rate{Unit: Month, Multiplier: 3}, "2027-05-15T00:00:00Z", "2027-04-01T00:00:00Z", "2027-07-01T00:00:00Z"},
 		{"a year", "America/New_York", Rate{Unit: Year}, "2028-01-01T04:59:59Z", "2027-01-01T00:00:00-05:00", "2028-01-01T00:00:00-05:00"},
 	} {
-		parse := func(text string) time.Time {
-			at, err := time.Parse(time.RFC3339, text)
-			require.NoError(t, err)
-			return at
-		}
 		zone, err := time.LoadLocation(c.zone)
 		require.NoError(t, err)
-		got := (&Limit{Rate: c.rate, Zone: zone}).Boundaries(parse(c.now))
-		assert.Equal(t, []float64{float64(parse(c.start).UnixMicro()), float64(parse(c.end).UnixMicro())}, got[:2], c.why)
+		got := (&Limit{Rate: c.rate, Zone: zone}).Boundaries(parseTime(t, c.now))
+		assert.Equal(t, []float64{float64(parseTime(t, c.start).UnixMicro()), float64(parseTime(t, c.end).UnixMicro())}, got[:2], c.why)
 	}
 }
 
@@ -56,18 +57,13 @@ func TestARowsStarts(t *testing.T) {
 		{"a time that is repeated", "Europe/Berlin", month, "2026-01-31T02:30:00", "2027-10-31T02:10:00+01:00", "2027-10-31T02:30:00+02:00", "2027-11-30T02:30:00+01:00"},
 		{"the same further west", "America/New_York", month, "2026-01-14T02:30:00", "2027-03-20T00:00:00Z", "2027-03-14T03:00:00-04:00", "2027-04-14T02:30:00-04:00"},
 	} {
-		parse := func(text string) time.Time {
-			at, err := time.Parse(time.RFC3339, text)
-			require.NoError(t, err)
-			return at
-		}
 		zone, err := time.LoadLocation(c.zone)
 		require.NoError(t, err)
 		l := &Limit{Rate: c.rate, Zone: zone}
 		l.customer = new(customer)
-		l.customer.starts = table.Starts{At: parse(strings.TrimSuffix(c.starts, "Z") + "Z"), Instant: strings.HasSuffix(c.starts, "Z")}
-		got := l.Boundaries(parse(c.now))
-		assert.Equal(t, []float64{float64(parse(c.start).UnixMicro()), float64(parse(c.end).UnixMicro())}, got[:2], c.why)
+		l.customer.starts = table.Starts{At: parseTime(t, strings.TrimSuffix(c.starts, "Z") + "Z"), Instant: strings.HasSuffix(c.starts, "Z")}
+		got := l.Boundaries(parseTime(t, c.now))
+		assert.Equal(t, []float64{float64(parseTime(t, c.start).UnixMicro()), float64(parseTime(t, c.end).UnixMicro())}, got[:2], c.why)
 	}
 }
 

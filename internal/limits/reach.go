@@ -26,9 +26,8 @@ func (d *Domain) PickedBy(given []Entry) (picked []*Limit) {
 // returns nil if the given ones do not pick the counter.
 func (l *Limit) place(given []Entry) (entries []Entry, open []bool) {
 	if l.Listed() {
-		entries = make([]Entry, len(l.CountBy))
-		for i, key := range l.CountBy {
-			entries[i].Key = key
+		for _, key := range l.CountBy {
+			entries = append(entries, Entry{Key: key})
 		}
 	} else {
 		for _, r := range l.Rule.Chain() {
@@ -38,7 +37,7 @@ func (l *Limit) place(given []Entry) (entries []Entry, open []bool) {
 	open = slices.Repeat([]bool{true}, len(entries))
 	for _, e := range given {
 		at := 0
-		for at < len(entries) && !(open[at] && entries[at].Key == e.Key) {
+		for at < len(entries) && (!open[at] || entries[at].Key != e.Key) {
 			at++
 		}
 		if at == len(entries) {
@@ -48,7 +47,11 @@ func (l *Limit) place(given []Entry) (entries []Entry, open []bool) {
 	}
 	byValue := func(c counted) bool { return c.pattern == "" }
 	lacking := func(c counted) bool { return byValue(c) && open[c.entry] }
-	if l.Listed() && slices.Contains(open, true) || !l.Listed() && (!slices.ContainsFunc(l.counted, byValue) || slices.ContainsFunc(l.counted, lacking)) {
+	picks := slices.ContainsFunc(l.counted, byValue) && !slices.ContainsFunc(l.counted, lacking)
+	if l.Listed() {
+		picks = !slices.Contains(open, true)
+	}
+	if !picks {
 		return nil, nil
 	}
 	return entries, open

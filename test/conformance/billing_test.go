@@ -1,7 +1,6 @@
 package conformance
 
 import (
-	"context"
 	"fmt"
 	"testing"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"envoy-rls/internal/config/tablefile"
 	"envoy-rls/internal/engine"
 	"envoy-rls/internal/fleet/topups"
+	"envoy-rls/internal/limits"
 	"envoy-rls/internal/limits/table"
 	"envoy-rls/test/stores"
 )
@@ -66,7 +66,7 @@ func (a *account) on(date string) { a.at(date + "T12:00:00Z") }
 
 func (a *account) topUp(descriptor string, add uint64) {
 	u := a.read(descriptor)[0]
-	_, err := a.topUps.Add(context.Background(), topups.Order{Counter: u.Counter, Start: u.Current.Start, End: u.Current.End, Add: add})
+	_, err := a.topUps.Add(a.t.Context(), topups.Order{Counter: u.Counter, Start: u.Current.Start, End: u.Current.End, Add: add})
 	require.NoError(a.t, err)
 }
 
@@ -243,6 +243,17 @@ func TestBillingPeriods(t *testing.T) {
 			a.sync("pro", "2040-02-10", key)
 			a.send("key=k1 $60")
 			a.sync("free", "2040-02-10", key)
+			a.refusedUntil("key=k1", "2040-03-10")
+
+			org := []limits.Descriptor{a.Rules().Domain("d").AsClient(a.call("org=acme").Descriptors[0], a.Tables().At(a.now))}
+			readings, err := a.Usage("d", org, a.now)
+			require.NoError(a.t, err)
+			require.Len(a.t, readings[0].Limits, 1)
+			u := readings[0].Limits[0]
+			assert.Equal(a.t, `60 from Feb 10 to Mar 10 of 10 as "free"`, describeCount(u.Current))
+			_, err = a.topUps.Add(a.t.Context(), topups.Order{Counter: u.Counter, Start: u.Current.Start, End: u.Current.End, Add: 51})
+			require.NoError(a.t, err)
+			assert.Equal(a.t, engine.Allowed, a.Decide(a.call("key=k1"), a.now).Code)
 			a.refusedUntil("key=k1", "2040-03-10")
 		},
 	}

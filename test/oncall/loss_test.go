@@ -78,8 +78,8 @@ func (s shards) keys(pattern string) (keys []string) {
 	return keys
 }
 
-func (s shards) start(t *testing.T, rules string) replica {
-	return replica{testenv.StartService(t, "--config", testenv.TempFile(t, "rules.yaml", rules), "--redis", s.url, "--redis-timeout", "10s"), t}
+func (s shards) start(t *testing.T) replica {
+	return replica{testenv.StartService(t, "--config", testenv.TempFile(t, "rules.yaml", lossRules), "--redis", s.url, "--redis-timeout", "10s"), t}
 }
 
 var topologies = map[string]func(*testing.T) shards{
@@ -119,7 +119,7 @@ func TestWhatAnOperatorDidOutlastsWhatRedisLoses(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			redis := start(t)
-			a, b := redis.start(t, lossRules), redis.start(t, lossRules)
+			a, b := redis.start(t), redis.start(t)
 			all := func() []string {
 				return strings.Fields("override row late-row stale-row lifted-override lifted-row replaced")
 			}
@@ -166,7 +166,7 @@ func TestWhatAnOperatorDidOutlastsWhatRedisLoses(t *testing.T) {
 			require.Zero(t, a.Stop())
 			require.Zero(t, b.Stop())
 
-			newcomer := redis.start(t, lossRules)
+			newcomer := redis.start(t)
 			awaitAll(newcomer)
 			assert.EqualValues(t, 1_000_321, *newcomer.usage("api user=u")[0].Amount)
 			assert.Contains(t, newcomer.try("usage api user=u").stderr, "1 of 1 count may be short")
@@ -181,7 +181,7 @@ func TestALossOnOneShardIsNoticed(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			redis := topologies[name](t)
-			a := redis.start(t, lossRules)
+			a := redis.start(t)
 			for _, primary := range redis.primaries {
 				a.await("a whole window", func() bool { return !a.partial("brief=u") })
 				before := strings.Count(a.Output(), "Redis has lost data")
@@ -197,7 +197,7 @@ func TestARestartOfRedisIsALossOnlyWithoutItsData(t *testing.T) {
 	t.Parallel()
 	durable, forgetful := redistest.Start(t, "--appendonly", "yes", "--appendfsync", "always"), redistest.Start(t)
 	for server, lost := range map[*redistest.Server]bool{durable: false, forgetful: true} {
-		a := shards{url: server.URL}.start(t, lossRules)
+		a := shards{url: server.URL}.start(t)
 		a.run("override api --amount 0 --for 1h user=u")
 		require.False(t, a.partial("user=u"))
 		server.Restart()

@@ -34,8 +34,8 @@ func counterRecord(name, fields string, write func(*testing.T, replica, string),
 	}
 }
 
-func (r record) from(release int) record {
-	r.since = release
+func (r record) notInFirst() record {
+	r.since = 1
 	return r
 }
 
@@ -56,7 +56,7 @@ func counterRecords() []record {
 		counterRecord("count_by", "rate_limit: {algorithm: token_bucket, "+tenAYear+", count_by: [count_by]}", spendFour, sixAreLeft),
 		counterRecord("pattern", `value: "a*", share_threshold: true, rate_limit: {`+tenAYear+"}", spendFour, sixAreLeft),
 		counterRecord("list", "rate_limits: [{name: first, requests_per_unit: 99, unit: year}, {name: second, "+tenAYear+"}]", spendFour, sixAreLeft),
-		leakyBucket(), longLog(), places().from(1), offences().from(1), retainedCount().from(1),
+		leakyBucket(), longLog(), places().notInFirst(), offences().notInFirst(), retainedCount().notInFirst(),
 	}
 	for _, algorithm := range counting {
 		limit := "algorithm: " + algorithm + ", " + tenAYear
@@ -64,7 +64,7 @@ func counterRecords() []record {
 		records = append(records,
 			counterRecord(algorithm, "rate_limit: {"+limit+"}", spendFour, sixAreLeft),
 			counterRecord(algorithm+"_below_shadow", "rate_limits: ["+shadow+", {name: enforced, "+limit+"}]", spendFour, sixAreLeft),
-			cooldown(algorithm, limit), reservation(algorithm, limit).from(1),
+			cooldown(algorithm, limit), reservation(algorithm, limit).notInFirst(),
 		)
 	}
 	for _, algorithm := range debtors {

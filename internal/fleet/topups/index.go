@@ -1,6 +1,7 @@
 package topups
 
 import (
+	"bytes"
 	"encoding/binary"
 	"maps"
 	"slices"
@@ -40,35 +41,44 @@ func pairs(sums *table.Table, counter limits.CounterID) func(yield func(end, sum
 
 // following returns the index of later rows, at the cost of what has changed.
 func (x *index) following(rows *table.Table) *index {
-	changed := map[limits.CounterID]map[uint64]uint64{}
-	count := func(in *table.Table, id string, sign int) {
+	type change struct {
+		counter  limits.CounterID
+		end, add uint64 // add wraps around for one that has gone
+	}
+	var changes []change
+	note := func(in *table.Table, id string, sign int) {
 		row, _ := in.Get(id)
-		t, is := inRow(row)
-		if !is {
-			return
+		if t, is := inRow(row); is {
+			changes = append(changes, change{t.Counter, uint64(t.Expires.UnixMicro()), uint64(sign) * t.Add})
 		}
-		if changed[t.Counter] == nil {
-			changed[t.Counter] = maps.Collect(pairs(x.sums, t.Counter))
-		}
-		changed[t.Counter][uint64(t.Expires.UnixMicro())] += uint64(sign) * t.Add
 	}
-	sums := x.sums.Edit()
 	for record := range x.rows.ChangesTo(rows) {
-		count(x.rows, record.Value(), -1)
-		count(rows, record.Value(), +1)
+		note(x.rows, record.Value(), -1)
+		note(rows, record.Value(), +1)
 	}
-	for counter, byEnd := range changed {
-		var text []byte
-		for end, sum := range byEnd {
-			if sum > 0 {
-				text = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(text, end), sum)
-			}
+	slices.SortFunc(changes, func(a, b change) int { return bytes.Compare(a.counter[:], b.counter[:]) })
+
+	sums := x.sums.Edit()
+	for len(changes) > 0 {
+		counter := changes[0].counter
+		byEnd := maps.Collect(pairs(x.sums, counter))
+		for ; len(changes) > 0 && changes[0].counter == counter; changes = changes[1:] {
+			byEnd[changes[0].end] += changes[0].add
 		}
-		if text == nil {
-			sums.Apply(table.Removal(string(counter[:])))
-		} else {
-			sums.Apply(table.Note(string(counter[:]), string(text), time.Time{}))
-		}
+		sums.Apply(sumsRecord(counter, byEnd))
 	}
 	return &index{rows, sums.Table()}
+}
+
+func sumsRecord(counter limits.CounterID, byEnd map[uint64]uint64) table.Record {
+	var text []byte
+	for end, sum := range byEnd {
+		if sum > 0 {
+			text = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(text, end), sum)
+		}
+	}
+	if text == nil {
+		return table.Removal(string(counter[:]))
+	}
+	return table.Note(string(counter[:]), string(text), time.Time{})
 }
