@@ -54,8 +54,8 @@ a counter, a greater amount is for all of them; a lower one, 0 and --unlimited a
 	flags.StringVar(&c.limit, "limit", "", "the `name` of the limit to change, if the rule has several")
 	flags.BoolVar(&c.list, "list", false, "list the overrides and top-ups in force")
 	flags.BoolVar(&c.remove, "remove", false, "end the override or top-up with this ID, or the overrides of DOMAIN DESC")
-	cmd.MarkFlagsOneRequired("amount", "add", "unlimited", "list", "remove")
-	cmd.MarkFlagsMutuallyExclusive("amount", "add", "unlimited", "list", "remove")
+	cmd.MarkFlagsOneRequired("amount", "unlimited", "add", "list", "remove")
+	cmd.MarkFlagsMutuallyExclusive("amount", "unlimited", "add", "list", "remove")
 	cmd.MarkFlagsMutuallyExclusive("for", "add", "list", "remove")
 	cmd.RunE = c.run
 	return cmd

@@ -61,7 +61,7 @@ func TestARowsStarts(t *testing.T) {
 		require.NoError(t, err)
 		l := &Limit{Rate: c.rate, Zone: zone}
 		l.customer = new(customer)
-		l.customer.starts = table.Starts{At: parseTime(t, strings.TrimSuffix(c.starts, "Z") + "Z"), Instant: strings.HasSuffix(c.starts, "Z")}
+		l.customer.starts = table.Starts{At: parseTime(t, strings.TrimSuffix(c.starts, "Z")+"Z"), Instant: strings.HasSuffix(c.starts, "Z")}
 		got := l.Boundaries(parseTime(t, c.now))
 		assert.Equal(t, []float64{float64(parseTime(t, c.start).UnixMicro()), float64(parseTime(t, c.end).UnixMicro())}, got[:2], c.why)
 	}
