@@ -3,10 +3,12 @@ package oncall
 import (
 	"compress/gzip"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -116,7 +118,9 @@ func TestHiddenValuesReachNeitherTopNorRedisNorTheLog(t *testing.T) {
 	defer client.Close()
 	stored := client.HVals(t.Context(), "rls:overrides").Val()
 	require.Len(t, stored, 1)
-	reports := client.HVals(t.Context(), "rls:reports").Val()
+	byReplica := client.HGetAll(t.Context(), "rls:reports").Val()
+	delete(byReplica, "") // the board's own count
+	reports := slices.Collect(maps.Values(byReplica))
 	require.Len(t, reports, 2)
 	seen := stored[0] + unzip(t, reports[0]) + unzip(t, reports[1]) + d.a.Output() + d.b.Output() +
 		d.b.run("top") + d.b.run("top --unmatched --json") + d.b.run("override --list") + d.a.run("history --json")
