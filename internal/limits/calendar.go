@@ -38,6 +38,11 @@ func (l *Limit) calendar(now time.Time) func(n int) time.Time {
 	}
 	months := (year-origin.Year())*12 + int(month-origin.Month())
 	months -= (months%count + count) % count
+	if origin.Equal(epoch) { // It saves taking dates apart, and most monthly limits come here on every call.
+		return func(n int) time.Time {
+			return time.Date(1970, time.January+time.Month(months+n*count), 1, 0, 0, 0, 0, time.UTC)
+		}
+	}
 	return func(n int) time.Time { return addMonths(origin, months+n*count) }
 }
 

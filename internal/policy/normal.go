@@ -95,16 +95,3 @@ func parseAddress(text string) netip.Prefix {
 	}
 	return netip.Prefix{}
 }
-
-// formatAddress writes an address as a table's row holds it. If that is how it came, it returns that text.
-func formatAddress(p netip.Prefix, came string) string {
-	var room [len("ffff:ffff:ffff:ffff:ffff:ffff:ffff:ffff/128")]byte
-	text := p.AppendTo(room[:0])
-	if p.IsSingleIP() {
-		text = p.Addr().AppendTo(room[:0])
-	}
-	if string(text) == came {
-		return came
-	}
-	return string(text)
-}

@@ -93,11 +93,18 @@ func (r *request) normalise(a *Attribute, query string) {
 
 // readAddress takes text that is no address to be missing, or each such text would have a budget.
 func (r *request) readAddress(text string) string {
+	if addr, err := netip.ParseAddr(text); err == nil && addr.Is4() { // Most are, and those have only one spelling.
+		r.address = netip.PrefixFrom(addr, addr.BitLen())
+		return text
+	}
 	r.address = parseAddress(text)
 	if !r.address.IsValid() {
 		return ""
 	}
-	return formatAddress(r.address, text)
+	if r.address.IsSingleIP() {
+		return r.address.Addr().String()
+	}
+	return r.address.String()
 }
 
 func (r *request) parent(a *Attribute) value {
