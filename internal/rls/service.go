@@ -152,12 +152,16 @@ func (s *Service) decide(ctx context.Context, message []byte, read reading, e *e
 	e.Caller = ctx
 	verdict := s.Engine.Decide(&e.Call, start)
 	defer verdict.Release()
+	receipt := verdict.Receipt()
+	handsBack := len(receipt) > 0 && e.Descriptors[0].Form == limits.Request
 	if verdict.Code == engine.Unavailable {
+		if handsBack { // An error carries no receipt.
+			s.Engine.Cancel(receipt, time.Now())
+		}
 		return answer{}, errUnavailable
 	}
 	e.scratch = s.appendResponse(e.scratch[:0], &e.Call, verdict)
-	receipt := verdict.Receipt()
-	if len(receipt) > 0 && e.Descriptors[0].Form == limits.Request {
+	if handsBack {
 		e.scratch = appendReceipt(e.scratch, verdict.Domain, receipt)
 	}
 	return answer{response: append([]byte(nil), e.scratch...), hold: verdict.Hold, receipt: receipt}, nil
