@@ -48,7 +48,9 @@ func (e *Engine) awaitPlace(m *memory, call *limits.Call, matched matched, optio
 		c.withdrawRefusals()
 		c.plan = matched.plan(m, call, c.now, options)
 		for i := range c.plan {
-			if c.plan[i].Kind == store.Take { // What was forced has been charged already.
+			if p := &c.plan[i]; p.report { // What was forced has been charged already, and so has a report.
+				p.report = false
+			} else if p.Kind == store.Take {
 				c.results[i] = result{}
 			}
 		}

@@ -150,3 +150,15 @@ func TestACapThatWasRefusingGoesOnWhileTheStoreIsLate(t *testing.T) {
 		assert.Equal(t, 5, r.allowed(5, "places=a,rls.reserve=more"))
 	}
 }
+
+func TestAReportBesideAReserveThatWaitsIsChargedOnce(t *testing.T) {
+	inVirtualTime(t, 0, func(t *testing.T, w *waiting) {
+		w.load(placeRules + "  - {key: pool, rate_limit: {requests_per_unit: 100, unit: year, algorithm: token_bucket, count_by: []}}")
+		w.now = time.Now()
+		w.override("pool=a", engine.Override{Amount: 50})
+		w.ask("cap=a,rls.reserve=1")
+		time.AfterFunc(3*time.Millisecond, func() { w.ask("cap=a,rls.settle=1") })
+		require.Equal(t, engine.Allowed, w.own(10, "cap=a,rls.reserve=2", "pool=a").Code)
+		assert.EqualValues(t, 90, w.left("pool=b"))
+	})
+}
