@@ -31,12 +31,18 @@ func (e *Engine) operate(p *policy, call *limits.Call, now time.Time, kind store
 	}
 	plan := matched.plan(m, call, now, planOptions{only: kind})
 	e.adopt(call, plan, now)
+	var ifFailed map[int]func()
 	if kind == store.Clear {
-		e.forget(plan, now)
+		ifFailed = e.forget(plan, now)
 	}
 	c := e.coordinator(m, plan, now, call)
 	c.forOperator = true
 	results := c.run()
+	for i, failed := range ifFailed {
+		if results[i].Err != nil {
+			failed()
+		}
+	}
 	for i := range results {
 		if err := results[i].Err; err != nil {
 			return nil, err
@@ -45,15 +51,17 @@ func (e *Engine) operate(p *policy, call *limits.Call, now time.Time, kind store
 	return conclude(m, matched, plan, results, false), nil
 }
 
-// forget clears all that this replica has of a plan's counters.
-func (e *Engine) forget(plan Plan, now time.Time) {
+// forget clears all that this replica has of a plan's counters. It returns what to call for an operation that the store fails.
+func (e *Engine) forget(plan Plan, now time.Time) (ifFailed map[int]func()) {
+	ifFailed = map[int]func(){}
 	for i := range plan {
 		if op := plan[i].Op; !plan[i].Offline && e.options.Fallback != nil {
 			e.last.forget(op.Counter)
-			e.ledger.Forget(&op)
+			ifFailed[i] = e.ledger.Forget(&op, now)
 			e.options.Fallback.Do(store.Request{Ops: []store.Op{op}, Now: now}, make([]store.Result, 1))
 		}
 	}
+	return ifFailed
 }
 
 // Preview matches a call against rules and tables, and gives the verdict that it would get from unused counters.

@@ -175,10 +175,10 @@ func (t *ticket) settle(cost, now float64) store.Op {
 	case t.Algorithm.Traits().Places:
 	case !t.InStore:
 		op.Unreserved = cost
-	case now >= t.HeldUntil: // Before that, a reservation that is gone has been settled or reset.
-		op.Unreserved = max(cost-t.Estimate, 0)
+	default:
+		op.HeldUntil, op.Estimate = max(t.HeldUntil, 1), t.Estimate // One that was never held has long lapsed.
 	}
-	return op
+	return op.AsOf(now)
 }
 
 // limitIn returns the ticket's limit, for observers to count by, or a stand-in if the rules no longer have it. It announces

@@ -82,7 +82,9 @@ func divide(amount float64, replicas int) float64 { return math.Ceil(amount / fl
 func askOfShare(whole store.Op, last lastState, replicas int, now float64) store.Op {
 	op := shareOf(whole, replicas)
 	if op.Algorithm.Traits().Places {
-		op.Capacity = max(op.Capacity-last.Used+last.freed(), 0)
+		if now < last.heardAt+op.Lease { // After that, the places that were taken have all come free.
+			op.Capacity = max(op.Capacity-last.Used+last.freed(), 0)
+		}
 	} else if left := min(last.left(&whole, now), whole.Capacity); op.Need <= left {
 		op.Need = min(op.Need, divide(left, replicas))
 	} else if op.Need <= whole.Capacity {

@@ -75,13 +75,18 @@ func (a *account) prune(now float64) int {
 		}
 	}
 	had := len(a.parcels)
-	a.parcels = slices.DeleteFunc(a.parcels, func(p parcel) bool { return p.until <= now })
+	a.parcels = slices.DeleteFunc(a.parcels, func(p parcel) bool { return p.until <= now || a.refilled(&p, now) })
 	return had - len(a.parcels)
 }
 
-// appendOps appends an operation for each parcel, in their order.
+// refilled reports whether a bucket has made up for all of a parcel, so that delivering it would change nothing.
+func (a *account) refilled(p *parcel, now float64) bool {
+	return a.terms.Algorithm.Traits().Refills && p.closes <= now && p.refunded <= p.spent
+}
+
+// appendOps appends an operation for each parcel, in their order, up to roundOps.
 func (a *account) appendOps(ops []store.Op, counter limits.CounterID, origin float64) []store.Op {
-	for _, p := range a.parcels {
+	for _, p := range a.parcels[:min(len(a.parcels), roundOps)] {
 		op := store.Op{Counter: counter, Action: store.Action{
 			Kind: store.Deliver, Role: store.Advisory, Refundable: a.refundable, Terms: a.terms, At: p.at,
 			Parcel: &store.Parcel{Origin: origin, Number: p.number, Refunded: p.refunded, Until: p.until},

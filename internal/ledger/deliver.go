@@ -119,7 +119,9 @@ func (l *Ledger) deliver(clock func() time.Time, sleep func(time.Duration)) (all
 	var ops []store.Op
 	for class := len(l.classes) - 1; class >= 0; class-- {
 		for _, counter := range l.countersOf(class) {
+			had := len(ops)
 			ops = l.appendDue(ops, class, counter, l.options.StoreTime(clock()))
+			all = all && len(ops)-had < roundOps // Otherwise the counter may have more.
 			if len(ops) >= roundOps {
 				round(ops)
 				ops = ops[:0]
@@ -142,7 +144,7 @@ func (l *Ledger) fresh(kept []store.Op, now time.Time) (ops []store.Op) {
 		if stale(&op, l.options.StoreTime(now)) {
 			l.giveUp(op)
 		} else {
-			ops = append(ops, op)
+			ops = append(ops, op.AsOf(l.options.StoreTime(now)))
 		}
 	}
 	return ops

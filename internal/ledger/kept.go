@@ -32,6 +32,7 @@ func stale(op *store.Op, now float64) bool {
 // giveUp records what a settle would have charged had it found no reservation. That is right for a request which was admitted
 // without the store, and as an outage goes on all are.
 func (l *Ledger) giveUp(op store.Op) {
+	op = op.AsOf(op.HeldUntil)
 	if op.Kind == store.Settle && op.Unreserved > 0 && !op.Algorithm.Traits().Places {
 		op.Cost = op.Unreserved
 		l.Add(&op, op.At)

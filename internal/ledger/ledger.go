@@ -145,13 +145,17 @@ func (l *Ledger) signal() {
 	}
 }
 
-// Forget drops the usage of an operation's counter, which has been reset.
-func (l *Ledger) Forget(op *store.Op) {
+// Forget drops the usage of an operation's counter, which is being reset. If the store then fails to, the caller must call
+// failed, which counts that usage as lost.
+func (l *Ledger) Forget(op *store.Op, now time.Time) (failed func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if a := l.classes[classOf(op)][op.Counter]; a != nil {
-		l.close(classOf(op), op.Counter, a)
+	a := l.classes[classOf(op)][op.Counter]
+	if a == nil {
+		return func() {}
 	}
+	l.close(classOf(op), op.Counter, a)
+	return func() { l.lose(Loss{}, a.parcels[0].at, l.options.StoreTime(now)) }
 }
 
 // Abandon drops all usage, as lost.

@@ -12,7 +12,18 @@ type Op struct {
 	// must have a Lease.
 	Request limits.RequestID
 	Group   Group
+	// HeldUntil, if not 0, says that the store has charged Estimate for what a Settle ends, and when it forgets that.
+	HeldUntil, Estimate float64
 	Action
+}
+
+// AsOf returns the operation to send at an instant. Once a reservation has lapsed its estimate stands, and its Settle charges
+// the excess. Before that, one that is gone has been settled or reset.
+func (op Op) AsOf(now float64) Op {
+	if op.HeldUntil != 0 && now >= op.HeldUntil {
+		op.Unreserved = max(op.Cost-op.Estimate, 0)
+	}
+	return op
 }
 
 // Action is an operation without its counter, which many clients' operations have in common. Times are in microseconds.
