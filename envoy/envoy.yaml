@@ -14,7 +14,7 @@ static_resources:
                 "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
                 stat_prefix: http
                 # The client is the peer of the connection, whatever it writes in
-                # X-Forwarded-For. Behind a load balancer, see docs/kubernetes.md#the-clients-address.
+                # X-Forwarded-For. Behind a load balancer, see docs/generate.md#the-clients-address.
                 use_remote_address: true
                 # So that /./login and //login are limited as /login is.
                 normalize_path: true

@@ -1,4 +1,4 @@
-# Alerts on the metrics of /metrics. docs/runbook.md has a section for each, under the alert's name.
+# Alerts on the metrics of /metrics. docs/on-call.md has a section for each, under the alert's name.
 # A deployment is told from another by the labels namespace and job; either may be absent.
 groups:
   - name: envoy-rls

@@ -53,7 +53,7 @@ type UsageLine struct {
 	Unlimited   bool      `json:"unlimited,omitempty"`
 	WindowStart time.Time `json:"window_start,omitzero"`
 	WindowEnd   time.Time `json:"window_end,omitzero"`
-	Notes       []string  `json:"notes,omitempty"` // docs/usage.md lists them
+	Notes       []string  `json:"notes,omitempty"` // docs/plans.md lists them
 }
 
 // Usage reads a descriptor's usage, or a page of a table's.

@@ -102,7 +102,7 @@ func inFolder(t *testing.T, files ...string) {
 	}
 }
 
-func TestGeneratedCheckingRulesPage(t *testing.T) { generatePage(t, "docs/checking-rules.md") }
+func TestGeneratedCheckingPage(t *testing.T) { generatePage(t, "docs/checking.md") }
 
 // generatePage takes a page's YAML blocks for files, named by their first line, and has its console blocks show what commands
 // print. Further files are given as names and texts.

@@ -2,6 +2,40 @@
 //
 // It decides what is valid and says what is not. It does not match descriptors or count, and it knows nothing of gRPC,
 // logs or metrics: every attempt ends in a [Result], for the caller to use and report.
+//
+// # Watching files
+//
+// The service looks at the files four times a second, and reads them once they have not changed for half a second. A
+// very large folder takes longer, so that watching it stays cheap:
+//
+//   - The service looks at 1,000 files each time, so 4,000 a second. In a larger folder, an edit to one file waits up
+//     to a second more for each further 4,000 files. A ConfigMap's update replaces every file, so it is seen at the
+//     next look.
+//   - An edit that keeps a file's size and modification time waits up to a second more for every 64 files.
+//   - Loading adds to these times, and takes seconds for tens of thousands of rules. Calls are answered meanwhile.
+//
+// # Memory
+//
+// What a load will need is worked out before anything is parsed, from the size and the punctuation of its text. A load
+// that needs under 32 MiB is never refused. Three things take far more memory than their text, and are weighed before
+// anything is built from them:
+//
+//   - A YAML alias, which takes as much as the text that it stands for.
+//   - A regex with a large count or class, such as x{1000} or \pL.
+//   - A long key or value above many rules.
+//
+// A replica that is starting holds no old rules, so it may load what a running one refuses.
+//
+// # Oddities
+//
+// A file that envoyproxy/ratelimit loads means the same here. These load with a warning, and mean:
+//
+//   - One of the reference's keys in the wrong place, such as shadow_mode inside rate_limit: Nothing
+//   - A key twice in one mapping: The later one; two rate_limit or metadata mappings are combined
+//   - << after a key that it also sets: The merged value
+//   - requests_per_unit: 010: 8
+//
+// yes, no, on and off are booleans where one is expected. A value keeps its text, so value: 010 matches 010.
 package config
 
 import (

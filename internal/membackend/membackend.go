@@ -1,5 +1,8 @@
 // Package membackend keeps counters in bounded memory. It is the store when there is no Redis, counts a replica's
 // shares while Redis is away, and runs rule tests. It goes by each request's time, unless it is given a clock.
+//
+// When it is full it forgets a counter that is in use. Counters fall into three groups: short periods, quotas, and
+// spent counters. The largest group loses its least recently used counter, so a flood in one group spares the others.
 package membackend
 
 import (

@@ -33,7 +33,7 @@ func addUser(s *redistest.Server, rules string) {
 }
 
 func documented(t *testing.T, pattern string) string {
-	match := regexp.MustCompile(pattern).FindStringSubmatch(testenv.RepoFile(t, "docs/reliability.md"))
+	match := regexp.MustCompile(pattern).FindStringSubmatch(testenv.RepoFile(t, "docs/redis.md"))
 	require.NotNil(t, match, pattern)
 	return match[1]
 }

@@ -3,6 +3,44 @@
 //
 // The engine says which counters a bucket draws on and charges them, and package division does the arithmetic. What is
 // here is the protocol, and the record of who has been given what. It knows no backend, rule file or metric.
+//
+// # Dividing
+//
+// Replicas tell each other once a second, through Redis, what their Envoys were offered. Each then divides the limit by
+// max-min fairness: Envoys that want little get it, and the others split the rest evenly. Of 300 a second, Envoys that
+// are offered 600, 200 and 20 admit 140, 140 and 20. All ShouldRateLimit calls on the counter count as one more Envoy.
+//
+// A quiet Envoy is assigned more than it uses, so that it can grow before its next report. What is admitted too much
+// becomes a debt. A debt of up to 5 s' worth of the limit is repaid by assigning 2% less. Anything above that is repaid
+// within about a minute.
+//
+// Rules that share a counter may have different amounts. The greatest is then divided, and a bucket with a lesser one
+// gets no more than that.
+//
+// A small limit is handed out in parts. Of 100 a day, a lone Envoy holds 87 or so. If a second one comes, it gets some
+// of the rest at once. The first is cut to half, and what it had not used can be handed out after its next report.
+//
+// Where a bucket has several quota_mode limits to choose from, none is handed out in parts.
+//
+// Envoy reports every 5 s. Other clients may report at other intervals, up to 10 minutes, and these times then grow to
+// match.
+//
+// # When a replica goes
+//
+// A replica that stops leaves word of its Envoys, so the others keep their shares free until they have moved. One that
+// dies keeps them for 3 s. Either way its parts of small limits come back within 12 s, or about a minute if their
+// stream had only just opened. Its part of the debt is forgotten.
+//
+// # Cost to Redis
+//
+// Each replica makes one Redis operation a second for each counter that it serves, however many Envoys there are. That
+// rises to ten if ShouldRateLimit calls share a short limit. For a small limit it also runs a short script every 5 s,
+// and whenever an Envoy needs more.
+//
+// Once a second each replica writes what its Envoys want, one of them adds that up, and each reads the total. With 100
+// counters that is 0.13 MB a second for 10 replicas and 0.38 for 30 (go test -v ./internal/rlqs -run
+// WhatReplicasExchange). A replica without buckets does none of that, but it reads every 5 s while it is refusing
+// calls.
 package rlqs
 
 import (

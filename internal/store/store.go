@@ -2,6 +2,21 @@
 // counter, a [Result] what came of it, and [Apply] is the one function that gets from the first to the second.
 //
 // It knows no rule, descriptor or failure mode, does no I/O and reads no clock.
+//
+// # Reservations
+//
+// A reservation's ID may have any length and any bytes. Eight bytes of its digest are stored. Envoy makes x-request-id
+// at the edge, but inside a mesh a client may choose it.
+//
+// Repeating an ID gains nothing. Settles with the same ID cannot be told apart, so the service assumes whatever gives
+// back least. It matches a settle first to a refused request that has not settled, and otherwise to the smallest open
+// estimate. Reservations under one ID share the latest one's lease.
+//
+// What a settle leaves unused goes back to the window in which it was charged, never to a later one. A bucket refills
+// the oldest spent tokens first, and no token comes back twice, however reservations overlap.
+//
+// A lease ends exactly, unless one counter's leases end at more than 32 different times. Then it may run over by a
+// sixteenth of its length.
 package store
 
 import (

@@ -19,7 +19,7 @@ import (
 var snippet = regexp.MustCompile("\\]\\(([^)]+\\.yaml)\\)[^\n]*\n\n```yaml\n((?s:.*?))```")
 
 func TestSnippetsInTheDocsAreExcerptsOfTestedFiles(t *testing.T) {
-	for _, page := range []string{"docs/recipes.md", "docs/getting-started.md", "docs/concepts.md"} {
+	for _, page := range []string{"docs/recipes.md", "docs/getting-started.md"} {
 		text := testenv.RepoFile(t, page)
 		snippets := snippet.FindAllStringSubmatch(text, -1)
 		assert.Len(t, snippets, strings.Count(text, "```yaml"), "%s: each YAML block must follow a link to its file", page)
@@ -47,7 +47,7 @@ func TestLinksInTheManualLeadSomewhere(t *testing.T) {
 	root := os.DirFS(testenv.RepoPath(t, "."))
 	pages, err := fs.Glob(root, "docs/*.md")
 	require.NoError(t, err)
-	for _, page := range append(pages, "README.md", "CONTRIBUTING.md") {
+	for _, page := range append(pages, "README.md", "CONTRIBUTING.md", "CHANGELOG.md") {
 		for _, l := range link.FindAllStringSubmatch(testenv.RepoFile(t, page), -1) {
 			file, anchor := path.Join(path.Dir(page), cmp.Or(l[1], path.Base(page))), l[2]
 			if _, err := fs.Stat(root, file); !assert.NoError(t, err, page) || anchor == "" {

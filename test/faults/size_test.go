@@ -29,7 +29,7 @@ import (
 
 const (
 	chartMiB     = 512
-	largeFileMiB = 2048 // what docs/rules.md asks for a file of 15 MiB
+	largeFileMiB = 2048 // what docs/files.md asks for a file of 15 MiB
 
 	loadedLog  = "Rules loaded"
 	refusedLog = "not enough memory"

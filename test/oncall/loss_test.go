@@ -33,7 +33,7 @@ type shards struct {
 
 // asDocumentedUser has the service log in as the user that the docs give.
 func asDocumentedUser(t *testing.T, url string, primaries ...*redistest.Server) shards {
-	rules := regexp.MustCompile(`(?m)^ACL SETUSER (rls .*)$`).FindStringSubmatch(testenv.RepoFile(t, "docs/reliability.md"))[1]
+	rules := regexp.MustCompile(`(?m)^ACL SETUSER (rls .*)$`).FindStringSubmatch(testenv.RepoFile(t, "docs/redis.md"))[1]
 	command := []any{"acl", "setuser"}
 	for word := range strings.FieldsSeq(strings.Replace(rules, "PREFIX", "", 1)) {
 		command = append(command, word)

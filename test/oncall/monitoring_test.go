@@ -47,7 +47,7 @@ func TestEachAlertIsTestedAndInTheRunbook(t *testing.T) {
 	promtool(t, "test", "rules", testenv.RepoPath(t, tests))
 	for _, a := range alerts(t) {
 		assert.Contains(t, testenv.RepoFile(t, tests), "alertname: "+a.Alert)
-		assert.Contains(t, testenv.RepoFile(t, "docs/runbook.md"), "\n## "+a.Alert+"\n")
+		assert.Contains(t, testenv.RepoFile(t, "docs/on-call.md"), "\n### "+a.Alert+"\n")
 	}
 }
 
@@ -82,7 +82,7 @@ func TestEveryQueryFindsTheSeriesOfARealReplica(t *testing.T) {
 	}
 	queries := dashboardQueries(t)
 	selector := regexp.MustCompile(`envoy_rls_\w+(\{[^}]*\})?`)
-	for _, text := range []string{strings.Join(queries, " "), testenv.RepoFile(t, alertsFile), testenv.RepoFile(t, "docs/runbook.md")} {
+	for _, text := range []string{strings.Join(queries, " "), testenv.RepoFile(t, alertsFile), testenv.RepoFile(t, "docs/on-call.md")} {
 		queries = append(queries, selector.FindAllString(text, -1)...)
 	}
 	test.WriteString("  promql_expr_test:\n")

@@ -28,7 +28,7 @@ func setUser(server *redistest.Server, rules string) {
 
 // startAsUser starts a replica as the documented user, with more rules added to its ACL.
 func startAsUser(t *testing.T, server *redistest.Server, more string) replica {
-	documented := regexp.MustCompile(`ACL SETUSER rls (on >PASSWORD .*)`).FindStringSubmatch(testenv.RepoFile(t, "docs/reliability.md"))
+	documented := regexp.MustCompile(`ACL SETUSER rls (on >PASSWORD .*)`).FindStringSubmatch(testenv.RepoFile(t, "docs/redis.md"))
 	require.NotNil(t, documented)
 	setUser(server, documented[1]+" "+more)
 	return replica{testenv.StartService(t, "--config", testenv.TempFile(t, "rules.yaml", rules),

@@ -37,7 +37,7 @@ func build(t *testing.T, commit string) string {
 
 // releasedUser returns the Redis user that the latest release's docs give, as redis-server's arguments.
 func releasedUser(t *testing.T, password, prefix string) []string {
-	docs, err := exec.Command("git", "show", releases[len(releases)-1]+":docs/reliability.md").Output()
+	docs, err := exec.Command("git", "grep", "-h", "^ACL SETUSER", releases[len(releases)-1], "--", ":/docs").Output()
 	require.NoError(t, err)
 	command := regexp.MustCompile(`(?m)^ACL SETUSER (rls .*)$`).FindSubmatch(docs)
 	require.NotNil(t, command)

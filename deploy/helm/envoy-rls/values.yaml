@@ -46,7 +46,7 @@ admin:
 # Serves /json, with which any budget can be spent, on the port that probes and Prometheus use.
 httpJSON: false
 
-# The pods' identity, which an IAM login to Redis goes by; see docs/managed-redis.md. By default it is the namespace's.
+# The pods' identity, which an IAM login to Redis goes by; see docs/redis.md. By default it is the namespace's.
 serviceAccount:
   create: false
   # By default the name of the other objects. Without create, a ServiceAccount of yours.

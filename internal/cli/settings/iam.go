@@ -9,7 +9,7 @@ import (
 func (s *Settings) iamSettings() []setting {
 	aws := &s.raw.aws
 	return []setting{
-		{"redis-aws-iam-auth", "REDIS_AWS_IAM_AUTH", boolean(&s.raw.awsAuth), "Log in to ElastiCache or MemoryDB [with IAM](managed-redis.md#iam)"},
+		{"redis-aws-iam-auth", "REDIS_AWS_IAM_AUTH", boolean(&s.raw.awsAuth), "Log in to ElastiCache or MemoryDB [with IAM](redis.md#iam)"},
 		{"redis-aws-iam-cache-name", "REDIS_AWS_IAM_CACHE_NAME", text(&aws.CacheName, "NAME"), "The name of the replication group, serverless cache or MemoryDB cluster. It is not the host"},
 		{"redis-aws-iam-user-id", "REDIS_AWS_IAM_USER_ID", text(&aws.UserID, "ID"), "The user; by default the one in the URL"},
 		{"redis-aws-iam-region", "REDIS_AWS_IAM_REGION", text(&aws.Region, "NAME"), "The region; by default the AWS SDK's, as from `AWS_REGION`"},

@@ -2,6 +2,27 @@
 // are published. It compares what the table holds with what rules use.
 //
 // It opens no file, and knows nothing of where a table is kept.
+//
+// # CSV
+//
+// One row names the columns, in any order and letter case. Commas, semicolons, tabs or | separate the cells. These make
+// no difference:
+//
+//   - A byte order mark; LF, CRLF or CR line ends; spaces around a cell's text; empty rows; columns without a heading.
+//   - Up to 20 lines of title above the header. If a line of it has several cells, put an empty row below it.
+//   - Thousands separators, as in "5,000,000", and exponents, as in 5.00E+06.
+//   - The form of a date, if it can be read only one way: 2037-06-30, 30/06/2037, 6/30/2037 5:00 PM, 30 Jun 2037 or a
+//     Unix time. With dots the day comes first.
+//
+// These are errors, since a row would be lost or wrong: a value twice, a cell that is no amount, a cell beyond the
+// header's last, a space outside a cell's quotes, a last row of totals, and what a spreadsheet has spoilt or left open,
+// such as a date 06/07/2027 or 46000, an ID made 1.2E+15, an amount made 1.23E+06, or #N/A.
+//
+// # Lists
+//
+// A list has one value a line. A value ends at a space, a tab, ,, ; or #, and the rest of the line is skipped. So are
+// lines that start with #, ; or //. A value may come twice. Write a range as a prefix: a line with a first and a last
+// address is an error.
 package tablefile
 
 import (

@@ -1,5 +1,12 @@
 // Package gaps knows from which spans of time usage may be missing, because the store lost data or a replica dropped usage
 // that it could not deliver. All replicas share that. It knows neither Redis nor which counters were hit.
+//
+// To notice a loss, each replica writes the time to a key on each shard every second. If that key has gone or gone
+// back, the replica logs "Redis has lost data" and tells the others. Behind a proxy it writes one of 32 keys each
+// second, and usage checks them all first. It cannot notice:
+//
+//   - a loss of less than what was written since that key was, as in most failovers;
+//   - a loss while no replica is running, or single keys that are evicted or deleted.
 package gaps
 
 import (

@@ -1,5 +1,12 @@
 // Package overrides keeps operators' temporary changes to limits where all replicas read them, and puts them in force on
 // this one. It knows neither Redis nor HTTP.
+//
+// Of two overrides that apply to a limit, the later wins. If both name the same limit, the later replaces the earlier
+// for good. Otherwise the earlier applies again when the later ends.
+//
+// On a shared counter, a lower amount has a counter of its own, without cooldown, retain or notify_at. But if the
+// counter is shared only between one customer's plans, what that customer has already used counts against the lower
+// amount.
 package overrides
 
 import (

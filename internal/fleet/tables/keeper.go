@@ -1,5 +1,16 @@
 // Package tables keeps a replica's copies of the tables in step with a store that all replicas share, and makes changes
 // to them. It knows neither Redis nor CSV nor HTTP.
+//
+// An edit of one row also stores its time, as the removal of a value that no row can have. When Redis has lost data,
+// two copies may each have edits that the other lacks, and those times merge them. The latest 10,000 are kept.
+//
+// All else that must outlast a loss of Redis's data is in tables too, whose names start with a dot. These have a row
+// for each:
+//
+//   - .ended-overrides: Override that was removed or replaced before its time. One that is missing from overrides
+//     without such a row is put back
+//   - .top-ups: Top-up, and --id that has been used. topups/topup.go has the format
+//   - .gaps: Span of time from which usage is missing
 package tables
 
 import (

@@ -1,7 +1,3 @@
-// Package check finds mistakes before rules are deployed: in the rules themselves, and between them and Envoy's
-// configuration. What is valid is package config's to say; this one finds what is valid and will not work as meant.
-//
-// It knows nothing of flags or terminals.
 package check
 
 import "envoy-rls/internal/config/yamlfile"

@@ -1,5 +1,8 @@
 // Package iam keeps a password for a managed Redis that a cloud's IAM issues and that expires: ElastiCache, MemoryDB or
 // Memorystore. The vendors' libraries find the credentials and sign. It knows nothing of connections.
+//
+// Without IAM the libraries are not called. Their code adds 1.7 MiB of resident file pages and no heap: the median of
+// nine idle starts, by /proc/PID/status, beside a build without them.
 package iam
 
 import (

@@ -1,7 +1,3 @@
-// Package redisconn finds a Redis deployment's primaries, keeps connections to them, and knows which are up: one
-// primary, Sentinel, Cluster or a sharding proxy.
-//
-// It sends whatever commands it is given, at most once, and knows nothing of counters, limits or batches.
 package redisconn
 
 import (

@@ -1,9 +1,3 @@
-// Package script is the format of counters in Redis, and the Lua that decides a batch of requests there.
-//
-// A script does only what must be atomic: it reads, decides and writes. It replies with the time and the states that
-// it found, and [Batch.Resolve] runs the same arithmetic on them in Go for balances and waits.
-//
-// The package opens no connection, and knows nothing of topologies.
 package script
 
 import (

@@ -23,7 +23,7 @@ func (d *doubles) next() (number float64) {
 	return number
 }
 
-// decodeState reads a value as the scripts do. docs/architecture.md has the format.
+// decodeState reads a value as the scripts do. The package comment has the format.
 func decodeState(value doubles, algorithm algo.Algorithm) (s store.State) {
 	if value.count() < 3 || len(value)%doubleSize != 0 {
 		return s

@@ -1,6 +1,16 @@
 // Package top finds the keys that are refused most, and the descriptors that match no rule, over the last minutes or
 // the last hour, in fixed memory. A [Tracker] watches one replica's calls, and [Merge] adds up the reports of many. The package knows
 // nothing of how reports travel or are shown.
+//
+// Refusals are kept in steps of 10 s, or of 2 minutes for a look further back than 5 minutes. The step in which a look
+// starts is counted whole. Counts are at most 5 s old, or 10 s when you look back more than 5 minutes. They are never
+// too high for the steps that they cover, but can be too low:
+//
+//   - A key keeps 30 steps. So over a full 5 minutes or a full hour, a key that was refused in the step under way lacks
+//     the oldest.
+//   - A replica tracks 2,048 keys for each list, and reports its highest 100, or as many of them as fit in 32 KiB.
+//     Under a flood of distinct keys, those with few refusals are dropped. A key that is refused again and again stays.
+//   - Up to 256 replicas can report, counting those that have stopped within the time that you look back.
 package top
 
 import (
