@@ -45,26 +45,31 @@ type Counter struct {
 	Capacity  int64  `json:"capacity"`
 	Remaining int64  `json:"remaining"`           // negative in debt
 	Cleared   *int64 `json:"cleared,omitempty"`   // after a reset, the usage that it cleared
-	Refusing  bool   `json:"refusing"`            // a call that costs 1 finds no room
+	Refusing  bool   `json:"refusing"`            // a call of Cost finds no room
 	RetryIn   int64  `json:"retry_in_seconds"`    // until it does; 0 if it does now or never will
 	ResetIn   int64  `json:"reset_in_seconds"`    // until the budget is whole
 	Cooldown  int64  `json:"cooldown_in_seconds"` // until the cooldown ends
+
+	Cost        uint64   `json:"cost"` // of the next call: that of the descriptor's last refused one, or else the rule's
+	LastRefusal *Refusal `json:"last_refusal,omitempty"`
+	AmpleAmount uint64   `json:"ample_amount,omitempty"` // for an override that makes room; it does not end a cooldown
 
 	Reservations int64 `json:"reservations,omitempty"`   // that are open; under concurrency, the places in use
 	Expired      int64 `json:"expired_leases,omitempty"` // that ran out; forgotten after ten idle minutes
 	Offences     int64 `json:"offences,omitempty"`       // that count toward a longer cooldown
 }
 
-func (s *server) inspect(_ *http.Request, t Target) (Inspection, error) {
+func (s *server) inspect(r *http.Request, t Target) (Inspection, error) {
 	call, err := s.counted(t)
 	if err != nil {
 		return Inspection{}, err
 	}
-	v, err := s.Engine.Inspect(call, time.Now())
+	next := s.nextCall(r.Context(), call)
+	v, err := s.Engine.InspectAt(call, time.Now(), next.cost)
 	if err != nil {
 		return Inspection{}, err
 	}
-	return s.describe(call, v), nil
+	return s.describe(call, v, next), nil
 }
 
 func (s *server) reset(r *http.Request, t Target) (Inspection, error) {
@@ -77,11 +82,12 @@ func (s *server) reset(r *http.Request, t Target) (Inspection, error) {
 		return Inspection{}, err
 	}
 	s.AfterReset(v)
+	next := s.nextCall(r.Context(), call)
 	cleared := make([]Counter, len(v.Outcomes))
 	logged := s.viewer().Of(call.Domain, &call.Descriptors[0])
 	change := history.Change{Action: history.Reset, Domain: logged.Domain, Descriptor: logged.Descriptor}
 	for i, c := range v.Outcomes {
-		cleared[i] = s.describeCounter(call, &c)
+		cleared[i] = s.describeCounter(call, &c, next)
 		counter := &cleared[i]
 		counter.Cleared = new(int64(c.Left - c.Before))
 		s.Log.Warn("Counter reset", zap.String("id", counter.ID), zap.String("domain", logged.Domain),
@@ -94,10 +100,10 @@ func (s *server) reset(r *http.Request, t Target) (Inspection, error) {
 	}
 
 	// To reach the counters, a reset sets aside whatever blocks or lifts a limit. So its verdict is not what a call would find.
-	if v, err = s.Engine.Inspect(call, time.Now()); err != nil {
+	if v, err = s.Engine.InspectAt(call, time.Now(), next.cost); err != nil {
 		return Inspection{}, fmt.Errorf("the counters were reset, but cannot be read again: %w", err)
 	}
-	answer := s.describe(call, v)
+	answer := s.describe(call, v, next)
 	answer.Counters = afterReset(cleared, answer.Counters)
 	return answer, nil
 }
@@ -117,7 +123,7 @@ func afterReset(cleared, present []Counter) []Counter {
 	return counters
 }
 
-func (s *server) describe(call *limits.Call, v *engine.Verdict) Inspection {
+func (s *server) describe(call *limits.Call, v *engine.Verdict, next nextCall) Inspection {
 	match := v.Statuses[0].Match
 	answer := Inspection{
 		Text:    s.viewer().Showing().Of(call.Domain, &call.Descriptors[0]), // The values are the asker's own.
@@ -125,7 +131,7 @@ func (s *server) describe(call *limits.Call, v *engine.Verdict) Inspection {
 	}
 	answer.Client = call.Descriptors[0].Form == limits.Client && match != engine.Unmatched
 	for i := range v.Outcomes {
-		answer.Counters = append(answer.Counters, s.describeCounter(call, &v.Outcomes[i]))
+		answer.Counters = append(answer.Counters, s.describeCounter(call, &v.Outcomes[i], next))
 		if o := &v.Outcomes[i]; o.Limit.Added() > 0 {
 			answer.TopUps = append(answer.TopUps, s.TopUps.Of(o.Counter, o.Limit.Move(time.Now()))...)
 		}
@@ -143,7 +149,8 @@ func (s *server) describe(call *limits.Call, v *engine.Verdict) Inspection {
 	return answer
 }
 
-func (s *server) describeCounter(call *limits.Call, c *engine.Outcome) Counter {
+func (s *server) describeCounter(call *limits.Call, c *engine.Outcome, next nextCall) Counter {
+	cost := next.cost(c.Limit, c.Counter)
 	counter := Counter{
 		ID: top.CounterID(c.Counter), Limit: c.Limit.Label(), Source: c.Limit.Source.String(),
 		Rate: c.Limit.Rate.String(), Amount: c.Limit.Amount, Algorithm: c.Limit.Algorithm.String(), Shadow: c.Limit.Shadow || s.ShadowMode,
@@ -151,6 +158,7 @@ func (s *server) describeCounter(call *limits.Call, c *engine.Outcome) Counter {
 		Capacity: int64(c.Capacity), Remaining: int64(c.Left), Refusing: c.Wait > 0,
 		ResetIn: seconds(c.Reset), Cooldown: seconds(c.CooldownFor),
 		Reservations: int64(c.Open), Expired: int64(c.Expired), Offences: int64(c.Offences),
+		Cost: uint64(cost), LastRefusal: next.lastRefusal(c.Limit, c.Counter), AmpleAmount: ampleAmount(c, cost),
 	}
 	if c.Limit.Shared() {
 		counter.SharedBy = s.viewer().Showing().Pattern(c.Limit, call.Domain, &call.Descriptors[0])

@@ -49,7 +49,7 @@ func diagnose(e evidence) []Finding {
 	findings := []Finding{}
 	for _, look := range []func() *Finding{
 		e.outage, e.backlog, e.unreadTables, e.aloneInView, e.noRules, e.outdatedEnvoy, e.beyondAuthz, e.failedReload, e.rejections, e.refusals,
-		e.mostlyExempt, e.eviction, e.allShadow, e.unmatched, e.overridden,
+		e.allUnmatched, e.mostlyExempt, e.eviction, e.allShadow, e.unmatched, e.overridden,
 	} {
 		if f := look(); f != nil {
 			findings = append(findings, *f)
@@ -118,6 +118,20 @@ func (e evidence) allShadow() *Finding {
 		return nil
 	}
 	return &Finding{Severity: Note, Summary: "Shadow mode is on for the whole service", Advice: "Calls are counted, and none is refused."}
+}
+
+// allUnmatched is how a wrong domain, or actions that do not fit the rules, show. Some unmatched calls are normal.
+func (e evidence) allUnmatched() *Finding {
+	for _, span := range recentSpans {
+		calls := e.view.Traffic.Calls.Last(span.length).Total()
+		if calls >= span.least && e.view.Traffic.Unmatched.Last(span.length).Total() >= calls {
+			return &Finding{
+				Severity: Warning, Summary: "No call matched a rule in the last " + span.words,
+				Advice: "Nothing limited " + plural(calls, "call") + `. Press "Why?" under "Matched no rule", or run check --envoy.`,
+			}
+		}
+	}
+	return nil
 }
 
 func (e evidence) unmatched() *Finding {

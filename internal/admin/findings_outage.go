@@ -14,7 +14,8 @@ import (
 
 // outage is for a Redis that does not count, now or within the last minute.
 func (e evidence) outage() *Finding {
-	f := &Finding{Severity: Critical, Advice: "Failure modes answer in its place.", Lines: e.failureModes(), Detail: e.redis.Error}
+	f := &Finding{Severity: Critical, Advice: "Failure modes answer in its place.", Detail: e.redis.Error}
+	effects := modeEffects
 	failed := e.view.Traffic.Calls.Last(time.Minute)[reports.Failed]
 	switch {
 	case e.redis.State == RedisDown:
@@ -30,9 +31,14 @@ func (e evidence) outage() *Finding {
 	case failed > 0:
 		f.Severity, f.Summary = Warning, "Failure modes answered "+plural(failed, "call")+" in the last minute"
 		f.Advice = "Redis was down, slow or out of memory for at least one replica."
+		if quiet := e.view.Traffic.Calls.Without(reports.Failed); quiet > 0 {
+			f.Advice += fmt.Sprintf(" They have answered none for %v.", quiet)
+		}
+		effects = pastModeEffects
 	default:
 		return nil
 	}
+	f.Lines = e.failureModes(effects)
 	if !e.redis.Since.IsZero() {
 		f.Summary += " (for " + time.Since(e.redis.Since).Round(time.Second).String() + ")"
 	}
@@ -72,9 +78,14 @@ var modeEffects = map[limits.FailureMode]string{
 	limits.FailLocal: "On each replica's share", limits.FailError: "Left to Envoy's failure_mode_deny",
 }
 
+var pastModeEffects = map[limits.FailureMode]string{
+	limits.FailClosed: "Were refused", limits.FailOpen: "Passed unchecked",
+	limits.FailLocal: "Were on each replica's share", limits.FailError: "Were left to Envoy's failure_mode_deny",
+}
+
 // failureModes has a line for each mode, with its domains: those that it has answered for in the last minute, busiest first,
 // and while all of Redis is down also the idle ones.
-func (e evidence) failureModes() (lines []string) {
+func (e evidence) failureModes(effects map[limits.FailureMode]string) (lines []string) {
 	const shown = 5
 	counts := map[reports.ModeKey]reports.Counts{}
 	for key, series := range e.view.Traffic.Modes {
@@ -106,7 +117,7 @@ func (e evidence) failureModes() (lines []string) {
 			domains = append(domains, fmt.Sprintf("and %d more", len(keys)-shown))
 		}
 		if domains != nil {
-			lines = append(lines, modeEffects[mode]+": "+strings.Join(domains, ", "))
+			lines = append(lines, effects[mode]+": "+strings.Join(domains, ", "))
 		}
 	}
 	return lines

@@ -14,8 +14,11 @@ import (
 // manyRefusals is the share of calls from which refusals are a finding. Some are the service's job.
 const manyRefusals = 0.05
 
-// refusalSpans are looked at in turn. The short one shows a flood as it starts, and needs enough refusals to mean something.
-var refusalSpans = []struct {
+// stoppedAfter is how long ago a key that is still being refused may seem to have been: reports and views take a while.
+const stoppedAfter = 5 * time.Second
+
+// recentSpans are looked at in turn. The short one shows trouble as it starts, and needs enough calls to mean something.
+var recentSpans = []struct {
 	length time.Duration
 	least  uint64
 	words  string
@@ -23,7 +26,7 @@ var refusalSpans = []struct {
 
 // refusals is for those of limits. A failure mode's are part of the outage.
 func (e evidence) refusals() *Finding {
-	for _, span := range refusalSpans {
+	for _, span := range recentSpans {
 		calls := e.view.Traffic.Calls.Last(span.length)
 		share := float64(calls[reports.Refused]) / float64(max(calls.Total(), 1))
 		if share >= manyRefusals && calls[reports.Refused] >= span.least {
@@ -49,6 +52,8 @@ func (e evidence) blame(f *Finding, span time.Duration, refused uint64) {
 	inAsLong := e.view.Traffic.Calls.Last(span + lag + top.Step)[reports.Refused]
 	half := max(refused, mostByOneLimit(byLimits), min(total(rows), inAsLong)) / 2
 	switch {
+	case len(rows) > 0 && stopped(rows[0]):
+		e.recall(f, rows, rows[0].Count > half)
 	case len(rows) > 0 && rows[0].Count > half:
 		e.blameKey(f, &rows[0].Key)
 	case total(rows[:min(len(rows), few)]) > half:
@@ -89,18 +94,64 @@ func total(rows []top.Row) (sum uint64) {
 	return sum
 }
 
+func stopped(row top.Row) bool { return time.Since(row.LastSeen) > stoppedAfter }
+
+// recall is for refusals whose most refused key, the first of rows, has stopped. most says that it had over half of them.
+func (e evidence) recall(f *Finding, rows []top.Row, most bool) {
+	worst := &rows[0]
+	who, limit := e.name(&worst.Key)
+	ago := time.Since(worst.LastSeen).Truncate(time.Second)
+	current := slices.DeleteFunc(slices.Clone(rows), stopped)
+	last := e.view.Traffic.Calls.Last(reports.Step)
+	if len(current) > 0 && float64(last[reports.Refused]) >= manyRefusals*float64(last.Total()) {
+		f.Advice = fmt.Sprintf("The most refused, %s, was last refused %v ago. Others still are", who, ago)
+		if 2*current[0].Count > total(current) {
+			who, limit = e.name(&current[0].Key)
+			f.Advice += fmt.Sprintf(": mostly %s, by %s", who, limit)
+			e.offer(f, &current[0].Key)
+		}
+		f.Advice += "."
+		return
+	}
+	f.Severity, f.Advice = Note, "That has passed."
+	switch {
+	case !most:
+		return
+	case worst.Shared:
+		f.Advice += fmt.Sprintf(" Most were refused by %s, on a counter that is shared by %s, last %v ago.", limit, who, ago)
+	default:
+		f.Advice += fmt.Sprintf(" Most were calls of %s, refused by %s, last %v ago.", who, limit, ago)
+	}
+	e.offer(f, &worst.Key)
+}
+
 func (e evidence) blameKey(f *Finding, key *top.Key) {
-	who, limit := "one key", fmt.Sprintf("the limit %s in %s", desc.Printable(key.Limit), key.Domain)
-	if key.Shared {
-		who = "all who match its rule"
-	}
-	if e.mayName {
-		f.Key, who = key, key.Descriptor
-	}
+	who, limit := e.name(key)
+	e.offer(f, key)
 	if key.Shared {
 		f.Advice = fmt.Sprintf("Most were refused by %s, on a counter that is shared by %s. It does not tell who has used it up.", limit, who)
 	} else {
 		f.Advice = fmt.Sprintf("Most were calls of %s, refused by %s. Look at that key before you raise the limit.", who, limit)
+	}
+}
+
+// name has words for a key and its limit, with no value that the caller may not see.
+func (e evidence) name(key *top.Key) (who, limit string) {
+	limit = fmt.Sprintf("the limit %s in %s", desc.Printable(key.Limit), key.Domain)
+	switch {
+	case e.mayName:
+		return key.Descriptor, limit
+	case key.Shared:
+		return "all who match its rule", limit
+	default:
+		return "one key", limit
+	}
+}
+
+// offer gives a finding the key to inspect, if the caller may see it.
+func (e evidence) offer(f *Finding, key *top.Key) {
+	if e.mayName {
+		f.Key = key
 	}
 }
 

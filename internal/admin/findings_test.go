@@ -102,6 +102,24 @@ func TestWhoIsBlamedForRefusals(t *testing.T) {
 	}
 }
 
+func TestAClientThatHasStoppedIsNoLongerBlamed(t *testing.T) {
+	find := func(ago int, keys ...uint64) *Finding {
+		e := evidence{mayName: true, view: &reports.View{Traffic: new(reports.Traffic)}}
+		e.view.Traffic.Calls[reports.Steps-1][reports.Allowed] = 100
+		refusing(ago, keys...)(&e)
+		e.view.Keys.Refused[1].Last -= 6
+		return e.refusals()
+	}
+	for _, f := range []*Finding{find(0, 100), find(1, 99, 1)} {
+		assert.Equal(t, Note, f.Severity)
+		assert.Contains(t, f.Advice, "That has passed. Most were calls of user=0,")
+	}
+	f := find(0, 500, 100)
+	assert.Equal(t, Warning, f.Severity)
+	assert.Contains(t, f.Advice, "Others still are: mostly user=1,")
+	assert.Equal(t, "user=1", f.Key.Descriptor)
+}
+
 func TestFindings(t *testing.T) {
 	rules := newPort(t, shop, Options{}).Engine.Rules()
 	const flood, free = "warning: 10% of calls were refused in the last 8 seconds. ", "The limit free in shop refused the most. "
@@ -147,6 +165,28 @@ func TestFindings(t *testing.T) {
 		{
 			func(e *evidence) { e.view.Traffic.Calls[reports.Steps-1][reports.Failed] = 1500 },
 			"warning: Failure modes answered 1,500 calls in the last minute. Redis was down, slow or out of memory for at least one replica.",
+		},
+		{
+			func(e *evidence) {
+				e.view.Traffic.Calls[reports.Steps-4][reports.Failed] = 9
+				e.view.Traffic.Modes[reports.ModeKey{Domain: "web", Mode: limits.FailOpen}] = &reports.Series{reports.Steps - 4: {reports.Allowed: 9}}
+			},
+			"warning: Failure modes answered 9 calls in the last minute. Redis was down, slow or out of memory for at least one replica. " +
+				"They have answered none for 12s.|Passed unchecked: web (9 calls in the last minute)",
+		},
+		{
+			func(e *evidence) {
+				e.view.Traffic.Calls[reports.Steps-9][reports.Allowed] = 1000
+				e.view.Traffic.Calls[reports.Steps-1][reports.Allowed] = 30
+				e.view.Traffic.Unmatched[reports.Steps-1][reports.Allowed] = 30
+			},
+			`warning: No call matched a rule in the last 8 seconds. Nothing limited 30 calls. Press "Why?" under "Matched no rule", or run check --envoy.`,
+		},
+		{
+			func(e *evidence) {
+				e.view.Traffic.Calls[reports.Steps-1][reports.Allowed] = 31
+				e.view.Traffic.Unmatched[reports.Steps-1][reports.Allowed] = 30
+			}, "",
 		},
 		{
 			func(e *evidence) { e.rules = limits.NewRuleSet() },

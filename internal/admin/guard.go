@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
 )
@@ -85,6 +86,8 @@ const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 
 // closeToOtherPages refuses whatever another site makes a browser send, except following a link to the status page.
+// The page's own files pass too, so that it can start behind a proxy that rewrites Host, and say what is wrong. They hold
+// no data, and the resource policy keeps other sites from using them.
 func closeToOtherPages(next http.Handler) http.Handler {
 	protection := http.NewCrossOriginProtection()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -97,10 +100,21 @@ func closeToOtherPages(next http.Handler) http.Handler {
 		// The protection lets any GET through, but here a GET can start a profile.
 		asPost := *r
 		asPost.Method = http.MethodPost
-		if r.URL.Path != "/" && protection.Check(&asPost) != nil {
-			writeError(w, fail(http.StatusForbidden, "requests from other web pages are refused"))
+		ofPage := r.URL.Path == "/" || strings.HasPrefix(path.Clean(r.URL.Path), "/assets/")
+		if !ofPage && protection.Check(&asPost) != nil {
+			writeError(w, fromAnotherPage(r))
 			return
 		}
 		next.ServeHTTP(w, r)
 	})
+}
+
+// fromAnotherPage explains a refusal. Over plain HTTP a browser sends no Sec-Fetch-Site, so Origin is compared with Host.
+func fromAnotherPage(r *http.Request) error {
+	const refused = "requests from other web pages are refused"
+	if r.Header.Get("Sec-Fetch-Site") != "" {
+		return fail(http.StatusForbidden, refused)
+	}
+	return fail(http.StatusForbidden, refused+", and this one is from %.100q but for the host %.100q. "+
+		"If a proxy rewrites the Host header, have it keep the browser's, or serve the page over HTTPS", r.Header.Get("Origin"), r.Host)
 }

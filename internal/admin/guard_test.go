@@ -77,7 +77,8 @@ func TestOtherPagesMayOnlyLinkToTheStatusPage(t *testing.T) {
 		local.with("Origin", "http://localhost:3000"), local.with("Origin", "null"),
 	} {
 		for route := range routes {
-			assert.Equal(t, route != "GET /", p.send(from, route, "").Code == http.StatusForbidden, "%s with %v", route, from.header)
+			ofPage := route == "GET /" || route == "GET /assets/main.js"
+			assert.Equal(t, !ofPage, p.send(from, route, "").Code == http.StatusForbidden, "%s with %v", route, from.header)
 		}
 	}
 	assert.Equal(t, http.StatusOK, p.send(local.with("Sec-Fetch-Site", "same-origin"), "GET /api/v1/top", "").Code)

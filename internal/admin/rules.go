@@ -95,7 +95,7 @@ type search struct {
 	used, idle []listing
 }
 
-// searchWord is found in a row whose domain, name, file or rules have it as text, in any letter case. If it has the form of
+// searchWord is found in a row that shows it, or whose rules have it as text, in any letter case. If it has the form of
 // a descriptor, it is also found in one whose rules take those entries.
 type searchWord struct {
 	text    string
@@ -120,7 +120,8 @@ func exemptionName(rule *limits.Rule) string {
 	return ""
 }
 
-func (s *search) finds(word searchWord, d *limits.Domain, rule *limits.Rule, name string) bool {
+func (s *search) finds(word searchWord, d *limits.Domain, row listing, name string) bool {
+	rule := row.rule
 	has := func(text string) bool { return strings.Contains(strings.ToLower(text), word.text) }
 	if rule.Listed && has(d.List.Terms(rule).When) { // The path cuts a long list short.
 		return true
@@ -133,13 +134,14 @@ func (s *search) finds(word searchWord, d *limits.Domain, rule *limits.Rule, nam
 	missed := func(e limits.Entry) bool {
 		return !slices.ContainsFunc(chain, func(r *limits.Rule) bool { return d.Next(r.Parent, e, s.tables) == r })
 	}
-	return slices.ContainsFunc([]string{d.Name, rule.Path, name, rule.Source.File}, has) || slices.ContainsFunc(chain, lists) ||
+	return slices.ContainsFunc([]string{d.Name, rule.Path, name, rule.Source.String()}, has) || slices.ContainsFunc(chain, lists) ||
+		slices.ContainsFunc(row.terms(), has) ||
 		word.entries != nil && !slices.ContainsFunc(word.entries, missed)
 }
 
 func (s *search) consider(d *limits.Domain, row listing, name string) {
 	for _, word := range s.words {
-		if !s.finds(word, d, row.rule, name) {
+		if !s.finds(word, d, row, name) {
 			return
 		}
 	}
@@ -150,6 +152,23 @@ func (s *search) consider(d *limits.Domain, row listing, name string) {
 	} else if len(s.idle) < s.idleWanted {
 		s.idle = append(s.idle, row)
 	}
+}
+
+// terms returns what a row says of its limit. The rate is also there as a list of limits has it, as in 100/minute.
+func (row listing) terms() []string {
+	l := row.limit
+	switch {
+	case l == nil:
+		return []string{"exempt"}
+	case l.Unlimited:
+		return []string{"unlimited"}
+	}
+	rate := l.Rate.String()
+	terms := []string{rate, strings.Replace(rate, " per ", "/", 1), l.Algorithm.String(), row.rule.Settings.FailureMode.String(), l.Source.String()}
+	if l.Shadow {
+		terms = append(terms, "shadow_mode")
+	}
+	return terms
 }
 
 func (row listing) describe(view *reports.View) Rule {

@@ -78,6 +78,9 @@ func counterNotes(c admin.Counter) (notes []string) {
 	}
 	note("leases that ran out", c.Expired)
 	note("offences", c.Offences)
+	if c.Cost > 1 {
+		notes = append(notes, fmt.Sprint("the state is for a call that costs ", c.Cost))
+	}
 	if c.SharedBy != "" {
 		notes = append(notes, "one counter for all of "+desc.Printable(c.SharedBy))
 	}
@@ -93,6 +96,8 @@ func counterState(c admin.Counter) string {
 		state = "would refuse"
 	case c.Cooldown > 0:
 		state = "in cooldown"
+	case c.Algorithm == algo.Concurrency.String() && c.RetryIn > 0:
+		return "full until a request ends"
 	}
 	if c.RetryIn == 0 {
 		return state + " always"

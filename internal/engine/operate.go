@@ -11,16 +11,24 @@ import (
 
 // Inspect reads the counters of a call's descriptors, and changes none. Each outcome is that of a cost of 1.
 func (e *Engine) Inspect(call *limits.Call, now time.Time) (*Verdict, error) {
-	return e.operate(e.policyAt(now), call, now, store.Peek)
+	return e.operate(e.policyAt(now), call, now, store.Peek, nil)
+}
+
+// CostOf gives what a call would cost a limit on one of its counters: at least 1.
+type CostOf func(*limits.Limit, limits.CounterID) float64
+
+// InspectAt is [Engine.Inspect] with each outcome that of another cost.
+func (e *Engine) InspectAt(call *limits.Call, now time.Time, cost CostOf) (*Verdict, error) {
+	return e.operate(e.policyAt(now), call, now, store.Peek, cost)
 }
 
 // Reset clears the usage, cooldown, offences and reservations of a call's descriptors, in the store and in this replica.
 func (e *Engine) Reset(call *limits.Call, now time.Time) (*Verdict, error) {
 	// A counter that an override has set aside is back in use when that ends.
-	return e.operate(e.policyAt(now).counting(), call, now, store.Clear)
+	return e.operate(e.policyAt(now).counting(), call, now, store.Clear, nil)
 }
 
-func (e *Engine) operate(p *policy, call *limits.Call, now time.Time, kind store.Kind) (*Verdict, error) {
+func (e *Engine) operate(p *policy, call *limits.Call, now time.Time, kind store.Kind, cost CostOf) (*Verdict, error) {
 	m := newMemory()
 	call = phased(m, p, call, now)
 	matched := p.match(m, call, now)
@@ -30,6 +38,11 @@ func (e *Engine) operate(p *policy, call *limits.Call, now time.Time, kind store
 		}
 	}
 	plan := matched.plan(m, call, now, planOptions{only: kind})
+	if cost != nil {
+		for i := range plan {
+			plan[i].Need = cost(plan[i].Limit, plan[i].Counter)
+		}
+	}
 	e.adopt(call, plan, now)
 	var ifFailed map[int]func()
 	if kind == store.Clear {

@@ -56,10 +56,15 @@ func whenRedisIsFullOrStopped(t *testing.T, b *browser) {
 	require.Equal(t, 153, shown.allowed(153, "page", "p1"))
 	b.see("#findings", "Refusing: api (447 calls in the last minute) Passing unchecked: api (153 calls in the last minute)")
 	b.see("#replica-list", "600 447")
+	b.see("#rule-list", "on failure: open 153 153 unchecked 0")
 	b.see("#tiles", "this replica alone")
 	shown.allowed(100, "login", "l1")
 	b.see("#tiles", "/s by a failure mode")
 	assert.NotContains(t, b.text("#findings"), "before you raise", "no limit is to blame")
+
+	redis.Restart()
+	b.see("#findings", "Passed unchecked: api")
+	assert.NotContains(t, b.text("#findings"), "Refusing")
 }
 
 func whenAShardIsDownAndRulesComeOverXDS(t *testing.T, b *browser) {

@@ -138,10 +138,15 @@ func showsAwkwardValues(t *testing.T, b *browser, d deployment) {
 		b.see(part, value)
 	}
 	fitsAPhone(t, b)
+	assert.Empty(t, b.eval(`[...document.querySelectorAll("td:not([class]), td.number:has(small)")].filter(c => c.offsetWidth < 100).map(c => c.innerText)`),
+		"columns that the value has crushed")
 }
 
 func searchesAndPages(t *testing.T, b *browser, d deployment) {
-	for words, want := range map[string]string{"ESTONIA": "countries", "country=estonia": "countries", "user=alice": "per-user"} {
+	for words, want := range map[string]string{
+		"ESTONIA": "countries", "country=estonia": "countries", "user=alice": "per-user",
+		"fixed_window": "this year's", "1000 per day": "burst", "20/year": "everyone", "rules.yaml:13": "countries",
+	} {
 		b.fill("#rule-search", "nothing-has-this")
 		b.see("#rule-list", "No rule has all these words")
 		b.fill("#rule-search", words)

@@ -44,7 +44,7 @@ func paste(t *testing.T, b *browser, purpose string) {
 	t.Helper()
 	b.see("main", purpose)
 	line := b.eval(fmt.Sprintf(`[...document.querySelectorAll(".command")].find(c => c.innerText.includes(%q)).querySelector("code").textContent`, purpose))
-	cmd := exec.Command("sh", "-c", `"$0"`+strings.TrimPrefix(line, "envoy-rls"), testenv.Binary(t))
+	cmd := exec.Command("sh", "-c", `"$0"`+strings.ReplaceAll(strings.TrimPrefix(line, "envoy-rls"), " && envoy-rls ", ` && "$0" `), testenv.Binary(t))
 	cmd.Env = []string{}
 	output, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%s: %s", line, output)

@@ -30,13 +30,13 @@ type modeCounters [4]counters
 
 // recorder turns this replica's verdicts into traffic.
 type recorder struct {
-	exempt          counters
-	calls, failures counters
-	byLimit         *series.Table[LimitKey, counters]
-	byDomain        *series.Table[string, modeCounters]
-	rejections      rejections
-	notices         notices
-	reported        spread
+	exempt, unmatched counters
+	calls, failures   counters
+	byLimit           *series.Table[LimitKey, counters]
+	byDomain          *series.Table[string, modeCounters]
+	rejections        rejections
+	notices           notices
+	reported          spread
 
 	called  atomic.Bool             // since the start
 	lostAt  time.Time               // when a limit that is not counted was last used
@@ -72,13 +72,43 @@ func (r *recorder) observe(v *engine.Verdict) {
 		r.count(&r.exempt[Allowed], v)
 	}
 
+	if len(v.Outcomes) == 0 {
+		r.observeUnlimited(v)
+		return
+	}
 	for i := range v.Outcomes {
 		o := &v.Outcomes[i]
-		if outcome := slices.Index(effects, o.Effect); outcome >= 0 && o.Limit.Index >= 0 {
+		outcome := slices.Index(effects, o.Effect)
+		if outcome < 0 && passedUnchecked(v, i) {
+			outcome = Failed
+		}
+		if outcome >= 0 && o.Limit.Index >= 0 {
 			counts := r.byLimit.At(v.Rules, o.Limit.Index, func() LimitKey { return KeyOf(v.Domain.Name, o.Limit) })
 			r.count(&counts[outcome], v)
 		}
 	}
+}
+
+// observeUnlimited is for a call to which no limit applied.
+func (r *recorder) observeUnlimited(v *engine.Verdict) {
+	matched := slices.ContainsFunc(v.Statuses, func(s engine.Status) bool { return s.Match != engine.Unmatched })
+	if len(v.Statuses) > 0 && !matched {
+		r.count(&r.unmatched[Allowed], v)
+	}
+}
+
+// passedUnchecked reports whether an outcome's limit failed open in a call that passed. A look beside a reserve, and a
+// descriptor's own part of a shared counter, stand for a request that another outcome counts.
+func passedUnchecked(v *engine.Verdict, i int) bool {
+	o := &v.Outcomes[i]
+	if v.Code != engine.Allowed || o.Failure != limits.FailOpen || o.Effect != engine.NoEffect {
+		return false
+	}
+	if i > 0 && o.Limit.Private() && v.Outcomes[i-1].Limit.SparesOthers() {
+		return false
+	}
+	reserves := func(other engine.Outcome) bool { return other.Reserves && other.Counter == o.Counter }
+	return o.Cost > 0 || o.Reserves || !slices.ContainsFunc(v.Outcomes, reserves)
 }
 
 func (r *recorder) count(count *atomic.Uint64, v *engine.Verdict) {
@@ -107,6 +137,7 @@ func (r *recorder) sample(at time.Time) {
 	t.add(r.traffic.Load())
 	t.Calls[Steps-1].add(r.calls.take())
 	t.Exempt[Steps-1].add(r.exempt.take())
+	t.Unmatched[Steps-1].add(r.unmatched.take())
 	t.Failures[Steps-1].add(r.failures.take())
 	for reason, n := range r.rejections.take() {
 		t.Rejected.book(reason, Counts{Failed: n})

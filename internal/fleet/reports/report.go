@@ -40,6 +40,7 @@ type Rules struct {
 // but not changed.
 type report struct {
 	Replica Replica
+	Made    time.Time // by the replica's clock
 	Top     top.Report
 	Traffic *Traffic
 	Called  bool // since it started

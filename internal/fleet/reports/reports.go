@@ -118,7 +118,7 @@ func (f *Fleet) Run(ctx context.Context) {
 func (f *Fleet) report() *report {
 	return &report{
 		Replica: f.options.Replica(), Top: f.options.Top.Report(), Traffic: f.recorder.traffic.Load(), Called: f.recorder.called.Load(),
-		Notices: f.recorder.notices.recent(),
+		Notices: f.recorder.notices.recent(), Made: time.Now(),
 	}
 }
 

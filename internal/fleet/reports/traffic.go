@@ -23,7 +23,7 @@ const (
 	Allowed = iota
 	Refused
 	Shadow // would have been refused
-	Failed // answered by a failure mode; not counted for limits
+	Failed // answered by a failure mode; of a limit, passed unchecked
 	outcomes
 )
 
@@ -50,6 +50,14 @@ func (s *Series) Last(d time.Duration) (sum Counts) {
 	return sum
 }
 
+// Without returns for how long, at the series' end, there has been none of an outcome.
+func (s *Series) Without(outcome int) (d time.Duration) {
+	for i := Steps - 1; i >= 0 && s[i][outcome] == 0; i-- {
+		d += Step
+	}
+	return d
+}
+
 // add adds other, which ends behind steps earlier than s, or later if that is negative.
 func (s *Series) add(other *Series, behind int64) {
 	for i := range other {
@@ -61,7 +69,7 @@ func (s *Series) add(other *Series, behind int64) {
 
 // CompareActivity orders series by refusals, then by shadow refusals, then by what was allowed, most first.
 func CompareActivity(a, b Counts) int {
-	return cmp.Or(cmp.Compare(b[Refused], a[Refused]), cmp.Compare(b[Shadow], a[Shadow]), cmp.Compare(b[Allowed], a[Allowed]))
+	return cmp.Or(cmp.Compare(b[Refused], a[Refused]), cmp.Compare(b[Shadow], a[Shadow]), cmp.Compare(b.Total(), a.Total()))
 }
 
 // LimitKey names a limit alike on every replica and across reloads.
@@ -84,7 +92,8 @@ type Traffic struct {
 	End   int64 // the number of the series' last step, counted from the epoch
 	Calls Series
 
-	Exempt Series // the calls that an item of a list exempted, all as Allowed
+	Exempt    Series // the calls that an item of a list exempted, all as Allowed
+	Unmatched Series // likewise those of which no descriptor matched a rule
 
 	Limits    SeriesBy[LimitKey]
 	AllLimits bool // of one replica: a limit that is not in Limits was not used there
@@ -112,6 +121,7 @@ func (t *Traffic) add(other *Traffic) {
 	behind := t.End - other.End
 	t.Calls.add(&other.Calls, behind)
 	t.Exempt.add(&other.Exempt, behind)
+	t.Unmatched.add(&other.Unmatched, behind)
 	t.Failures.add(&other.Failures, behind)
 	t.Limits.add(other.Limits, behind)
 	t.Modes.add(other.Modes, behind)

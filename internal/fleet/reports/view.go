@@ -37,6 +37,8 @@ func (v *View) Exact(limit LimitKey) bool { return v.inCut[limit] == v.cutReport
 type Member struct {
 	Replica
 	Calls, Refused uint64 // in the last minute
+
+	reported time.Time
 }
 
 func (f *Fleet) gather(ctx context.Context) *View {
@@ -60,8 +62,21 @@ func (f *Fleet) gather(ctx context.Context) *View {
 	if err == nil {
 		f.decoding.Record(ctx, unreadable)
 	}
+	v.dropRestarted()
 	slices.SortFunc(v.Members[1:], func(a, b Member) int { return cmp.Or(cmp.Compare(a.Name, b.Name), a.Started.Compare(b.Started)) })
 	return v
+}
+
+// dropRestarted leaves out each other replica that has been silent since one of its name started. It was killed, and so
+// could not say that it has gone.
+func (v *View) dropRestarted() {
+	all := slices.Clone(v.Members)
+	others := slices.DeleteFunc(v.Members[1:], func(old Member) bool {
+		return slices.ContainsFunc(all, func(m Member) bool {
+			return m.Name == old.Name && m.Started.After(old.Started) && m.Started.After(old.reported)
+		})
+	})
+	v.Members = v.Members[:1+len(others)]
 }
 
 func (v *View) add(r *report, running bool) {
@@ -78,7 +93,7 @@ func (v *View) add(r *report, running bool) {
 		own := newTraffic(v.Traffic.End)
 		own.add(&Traffic{End: r.Traffic.End, Calls: r.Traffic.Calls, Failures: r.Traffic.Failures})
 		calls := own.Calls.Last(time.Minute)
-		v.Members = append(v.Members, Member{r.Replica, calls.Total(), calls[Refused] + own.Failures.Last(time.Minute)[Refused]})
+		v.Members = append(v.Members, Member{r.Replica, calls.Total(), calls[Refused] + own.Failures.Last(time.Minute)[Refused], r.Made})
 	}
 }
 

@@ -34,6 +34,7 @@ type Key struct {
 	Limit   string        `json:"limit,omitempty"`
 	Rate    string        `json:"rate,omitempty"`
 	Reason  engine.Reason `json:"reason,omitempty"` // of the last refusal
+	Cost    uint64        `json:"cost,omitempty"`   // of a refused call in the same second as that
 }
 
 // Tally is one replica's count of a key. It holds times, so it stays true after the replica has gone.

@@ -72,6 +72,7 @@ func (t *Tracker) noteRefusal(s *list, call *limits.Call, c *engine.Outcome, rea
 	s.count(maphash.Bytes(t.seed, c.Counter[:]), reason, n, func() Key {
 		d := &call.Descriptors[c.Descriptor]
 		key := Key{ID: CounterID(c.Counter), Text: t.viewer.Of(call.Domain, d), Limit: c.Limit.Label(), Rate: c.Limit.Rate.String()}
+		key.Cost = uint64(c.Cost)
 		if c.Limit.Shared() {
 			if pattern := t.viewer.Pattern(c.Limit, call.Domain, d); pattern != "" {
 				key.Shared, key.Example, key.Descriptor = true, key.Descriptor, pattern

@@ -9,8 +9,13 @@ const plain = location.protocol === "http:" && location.pathname === "/" && loca
 export const admin = `--admin ${quote(plain ? location.host : location.origin + location.pathname)}`;
 
 // Browsers offer the clipboard only on localhost and over HTTPS.
-export const command = (purpose, line) =>
-  h("div", { class: "command" }, small(purpose), code(`envoy-rls ${line}`), isSecureContext && button("Copy", "copy", `envoy-rls ${line}`));
+export const copyButton = (text) => isSecureContext && button("Copy", "copy", text);
+
+// command shows lines that are to be run one after the other.
+export function command(purpose, ...lines) {
+  const text = lines.map((line) => `envoy-rls ${line}`).join(" && ");
+  return h("div", { class: "command" }, small(purpose), code(text), copyButton(text));
+}
 
 onAction("copy", async (text, pressed) => {
   await navigator.clipboard.writeText(text);

@@ -20,5 +20,16 @@ export function duration(seconds) {
   return `${Math.max(Math.round(seconds / size), 0)} ${unit}`;
 }
 
+// wait is rounded up, so that whoever waits that long has waited enough.
+export function wait(seconds) {
+  const units = [[86400, "d"], [3600, "h"], [60, "min"], [1, "s"]];
+  const at = units.findIndex(([size]) => seconds >= size);
+  if (at < 0 || at === units.length - 1) return `${Math.max(Math.ceil(seconds), 0)} s`;
+  const [[large, largeUnit], [small, smallUnit]] = units.slice(at);
+  const total = Math.ceil(seconds / small) * small;
+  const rest = (total % large) / small;
+  return `${Math.floor(total / large)} ${largeUnit}${rest > 0 ? ` ${rest} ${smallUnit}` : ""}`;
+}
+
 // between takes two of the service's own times, so that a wrong clock in the browser does not matter.
 export const between = (earlier, later) => duration((new Date(later) - new Date(earlier)) / 1000);

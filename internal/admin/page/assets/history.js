@@ -17,5 +17,5 @@ export function showHistory(answer) {
     { title: "When", kind: "brief", cell: (e) => moment(e.time) },
     { title: "Change", kind: "subject", cell: what },
     { title: "By", cell: (e) => [e.by ?? e.address ?? e.replica, small(e.reason)] },
-  ], "No override, reset, change to a table or reload has been made.");
+  ], "No change is on record. Old ones are dropped, and Redis loses the record if it loses its data.");
 }

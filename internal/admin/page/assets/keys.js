@@ -2,12 +2,12 @@
 
 import { bar } from "./chart.js";
 import { $, button, code, h, mark, muted, onAction, show, small, table } from "./dom.js";
-import { between, count, moment } from "./format.js";
+import { between, count, moment, wait } from "./format.js";
 
 const fewRows = 5;
 const expanded = new Set();
 
-const reasons = {
+export const reasons = {
   over_limit: ["refused", "over limit"],
   cooldown: ["refused", "cooldown"],
   too_many_held: ["refused", "too many held"],
@@ -69,11 +69,21 @@ export function showTop(top, now) {
 
 export const effect = (override) => (override.amount === null ? "no limit" : override.rate ?? `amount ${count(override.amount)}`);
 
-export function showOverrides(answer, now) {
+export function showOverrides(answer, history, now) {
   showList("override-list", answer, answer.overrides, [
     { title: "Descriptor", kind: "subject", cell: subject },
     { title: "Gets", cell: (o) => [effect(o), small(o.limit)] },
-    { title: "Ends in", kind: "number", cell: (o) => [between(now, o.expires), small(moment(o.expires))] },
+    { title: "Ends in", kind: "number", cell: (o) => [wait((new Date(o.expires) - new Date(now)) / 1000), small(moment(o.expires))] },
     { kind: "actions", cell: (o) => lookUp(o, "Inspect") },
-  ], "None. Inspect a key to get the command that sets one.");
+  ], "None is in force. Inspect a key to get the command that sets one.");
+  show("ended-overrides", ended(answer, history).map((e) =>
+    muted("The override of ", code(e.descriptor), ` in ${e.domain}, made ${between(e.time, now)} ago, has ended.`)));
+}
+
+// ended returns the history's latest overrides of descriptors that now have none.
+function ended({ overrides }, { entries = [] }) {
+  if (!overrides) return [];
+  const alike = (a) => (b) => a.domain === b.domain && a.descriptor === b.descriptor;
+  const made = entries.filter((e) => e.action === "override_set");
+  return made.filter((e) => e === made.find(alike(e)) && !overrides.some(alike(e))).slice(0, 3);
 }

@@ -1,11 +1,12 @@
-// The box that explains a descriptor, shows its counters and gives the commands that change them.
+// The box that explains a descriptor, shows its counters, and offers commands and a link.
 
-import { api, orRefusal, Refusal } from "./api.js";
+import { api, orRefusal, ProxyAnswer, Refusal } from "./api.js";
 import { bar } from "./chart.js";
-import { admin, command, quote } from "./commands.js";
+import { copyButton } from "./commands.js";
 import { $, code, h, mark, muted, onAction, show, small, table } from "./dom.js";
-import { count, duration, moment } from "./format.js";
-import { effect } from "./keys.js";
+import { count, duration, moment, wait } from "./format.js";
+import { effect, reasons } from "./keys.js";
+import { remedies } from "./remedies.js";
 
 const outcomes = {
   unmatched: "No rule matches, so nothing limits this descriptor.",
@@ -14,7 +15,10 @@ const outcomes = {
   skipped: "No limit applies to it.",
 };
 
+const linkStart = "#lookup?";
+
 let target; // that the box shows, and keeps up to date
+let inspected; // the last answer about it, if there was one
 let latest = 0; // numbers the questions, so that a slow answer cannot overwrite a newer one
 
 export function watchLookup() {
@@ -31,19 +35,28 @@ export function watchLookup() {
     if (edited || !target) target = { domain: form.domain.value.trim(), descriptor: form.descriptor.value.trim() };
     refreshLookup();
   });
-  onAction("look-up", async (picked) => {
+  const pick = async (picked) => {
     [target, edited, form.domain.value, form.descriptor.value] = [picked, false, picked.domain, picked.descriptor];
     setOwnLimit(picked.own_limit);
     await refreshLookup();
     $("lookup-answer").focus({ preventScroll: true });
     $("lookup").scrollIntoView();
-  });
+  };
+  const followLink = () => {
+    if (!location.hash.startsWith(linkStart)) return;
+    const { domain = "", descriptor = "", own_limit } = Object.fromEntries(new URLSearchParams(location.hash.slice(linkStart.length)));
+    pick({ domain, descriptor, own_limit });
+  };
+  onAction("look-up", pick);
+  $("reason").addEventListener("input", showRemedies);
+  addEventListener("hashchange", followLink);
+  followLink();
 }
 
 export async function refreshLookup() {
   if (!target) return;
   const [mine, asked] = [++latest, target];
-  let answer;
+  let answer, found;
   try {
     const live = ["inspect", "usage"].map((route) => api(route, asked).catch(orRefusal));
     const [explanation, inspection, usage] = await Promise.all([api("explain", asked), ...live]);
@@ -51,10 +64,28 @@ export async function refreshLookup() {
       asked.own_limit ? h("p", {}, `Envoy sends this descriptor with a limit of its own, ${asked.own_limit}.`) : explain(explanation, inspection),
       inspection.refusal ? muted(`No live counters. ${inspection.refusal.message}`) : inspect(inspection, usage.usage ?? []),
     ];
+    found = inspection.refusal ? undefined : inspection;
   } catch (error) {
-    answer = h("p", { class: "toned critical" }, error instanceof Refusal ? error.message : "The service does not answer. Still trying.");
+    const explained = error instanceof Refusal || error instanceof ProxyAnswer;
+    answer = h("p", { class: "toned critical" }, explained ? error.message : "The service does not answer. Still trying.");
   }
-  if (mine === latest) show("lookup-answer", answer);
+  if (mine !== latest) return;
+  inspected = found;
+  $("lookup-answer").hidden = false;
+  show("lookup-facts", answer);
+  showRemedies();
+}
+
+function showRemedies() {
+  const commands = inspected ? remedies(inspected) : [];
+  $("why").hidden = commands.length === 0;
+  show("lookup-commands", commands);
+}
+
+// A link has the descriptor as the service shows it, with its secrets masked. No server is sent what follows the #.
+function link({ domain, descriptor, own_limit }) {
+  const url = new URL(linkStart + new URLSearchParams({ domain, descriptor, ...(own_limit && { own_limit }) }), location.href).href;
+  return h("p", { class: "fields" }, h("a", { id: "lookup-link", href: url }, "Link to this look-up"), copyButton(url));
 }
 
 const item = (tone, words) => (it) => h("p", { class: `dot ${tone}` }, code(it.name), ` ${words}${it.why} `, small(it.source));
@@ -91,14 +122,23 @@ const describe = (l) => [
   l.waived && `but does not apply: ${l.waived}`,
 ].filter(Boolean).join(", ");
 
+// state is what the next call would get.
 function state(c) {
   if (!c.refusing) return mark("good", "has room");
-  const wait = c.retry_in_seconds > 0 ? `for ${duration(c.retry_in_seconds)}` : "always";
-  if (c.shadow_mode) return mark("shadow", `would refuse ${wait}`);
-  return mark("refused", `${c.cooldown_in_seconds > 0 ? "in cooldown" : "refuses"} ${wait}`);
+  const cooling = c.cooldown_in_seconds > 0;
+  let until = c.algorithm === "concurrency" && !cooling ? "until a request ends" : `for ${wait(c.retry_in_seconds)}`;
+  if (c.retry_in_seconds === 0) until = "always";
+  if (c.shadow_mode) return mark("shadow", `would refuse ${until}`);
+  return mark("refused", `${cooling ? "in cooldown" : "refuses"} ${until}`);
 }
 
-const annexNotes = (c) => [
+const lastRefusal = ({ last_refusal: r }) => r && [
+  `${duration(r.seconds_ago)} ago: ${reasons[r.reason][1]}${r.cost > 1 ? `, at a cost of ${count(r.cost)}` : ""}`,
+  r.of_another && small("another who shares the counter"),
+];
+
+const stateNotes = (c) => [
+  c.cost > 1 && `if it costs ${count(c.cost)}`,
   c.reservations && `${c.algorithm === "concurrency" ? "places in use" : "reservations open"} ${count(c.reservations)}`,
   c.expired_leases && `leases that ran out ${count(c.expired_leases)}`,
   c.offences && `offences ${count(c.offences)}`,
@@ -109,26 +149,6 @@ const usageTable = (lines) => table([
   { title: "Window", cell: (u) => `${moment(u.window_start)} to ${moment(u.window_end)}` },
   { title: "Used", kind: "number", cell: (u) => (u.unlimited ? count(u.used) : `${count(u.used)} of ${count(u.amount)}`) },
 ], lines);
-
-function commands({ counters, overrides, args }) {
-  const shared = [...new Set(counters.map((c) => c.shared_by).filter(Boolean))].map((pattern) => [" ", code(pattern)]);
-  const refusing = counters.filter((c) => c.refusing && !c.shadow_mode);
-  const raise = (c) => {
-    const amount = Math.max(2 * c.amount, 10);
-    const which = counters.length > 1 ? ` --limit ${quote(c.limit)}` : "";
-    return command(`Give it ${c.rate.replace(/^\d+/, count(amount))} for an hour`, `override ${admin} --amount ${amount}${which} --for 1h ${args}`);
-  };
-  return [
-    overrides.map((o) => command("End the override", `override ${admin} --remove ${o.id}`)),
-    args && counters.length > 0 && [
-      command("Let it through for an hour", `override ${admin} --unlimited --for 1h ${args}`),
-      (refusing.length > 0 ? refusing : counters).filter((c) => !c.unlimited).map(raise),
-      command("Clear its usage", `reset ${admin} ${args}`),
-      shared.length > 0 && h("p", { class: "toned warning" }, "A counter here is shared. Clearing it or raising it does so for all of", shared, "."),
-      sessionStorage.getItem("token") && muted("The commands need the admin token too, in RLS_ADMIN_TOKEN."),
-    ],
-  ];
-}
 
 function inspect(inspection, usage) {
   const { counters, overrides } = inspection;
@@ -141,12 +161,13 @@ function inspect(inspection, usage) {
         title: "Counter", kind: "subject",
         cell: (c) => [`${c.limit} `, c.shared_by && mark("note", "shared"), small(`${c.unlimited ? "unlimited" : c.rate}${c.set_by ? `, set by ${c.set_by}` : ""} · id ${c.id}`)],
       },
-      { title: "State", cell: (c) => [state(c), annexNotes(c)] },
+      { title: "Next call", cell: (c) => [state(c), stateNotes(c)] },
       { title: "Left", kind: "number", cell: (c) => !c.unlimited && `${count(c.remaining)} of ${count(c.capacity)}` },
       { kind: "trend", cell: (c) => bar(c.remaining / Math.max(c.capacity, 1), c.refusing ? "refused" : "allowed") },
-      { title: "Full in", kind: "number", cell: (c) => duration(c.reset_in_seconds) },
+      { title: "Full in", kind: "number", cell: (c) => c.algorithm !== "concurrency" && wait(c.reset_in_seconds) },
+      ...(counters.some(lastRefusal) ? [{ title: "Last refused", cell: lastRefusal }] : []),
     ], counters),
     windows.length > 0 && usageTable(windows),
-    commands(inspection),
+    inspection.args && link(inspection),
   ];
 }

@@ -1,6 +1,6 @@
 // Keeps the page up to date, and says so when it cannot.
 
-import { api, orRefusal, Refusal, setToken } from "./api.js";
+import { api, orRefusal, ProxyAnswer, Refusal, setToken } from "./api.js";
 import { $, h, show } from "./dom.js";
 import { clock } from "./format.js";
 import { historyRoute, showHistory } from "./history.js";
@@ -37,7 +37,7 @@ function showAll(status, rules, top, overrides, quotas, history) {
   showHistory(history);
   showRules(rules);
   showTop(top, status.time);
-  showOverrides(overrides, status.time);
+  showOverrides(overrides, history, status.time);
   showQuotas(quotas);
   askForToken(top.refusal);
   lastContact = Date.now();
@@ -51,10 +51,12 @@ function showFailure(error) {
     return;
   }
   document.title = "No contact · envoy-rls";
+  const byProxy = error instanceof ProxyAnswer;
+  const cause = byProxy ? error.message : "The replica or the port-forward may have ended.";
   showContact("critical", "No contact", [
     h("strong", {}, "Lost contact with the service"),
-    h("p", {}, lastContact && `What is below is from ${clock(lastContact)}. `, "The replica or the port-forward may have ended. Still trying."),
-    h("pre", {}, error.message),
+    h("p", {}, lastContact && `What is below is from ${clock(lastContact)}. `, `${cause} Still trying.`),
+    !byProxy && h("pre", {}, error.message),
   ]);
 }
 
@@ -70,6 +72,7 @@ function askForToken(refusal) {
   show("token-reason", refusal?.message);
 }
 
+$("unstarted").remove();
 $("token").addEventListener("submit", (event) => {
   event.preventDefault();
   setToken($("token-value").value.trim());

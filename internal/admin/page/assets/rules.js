@@ -18,8 +18,11 @@ export function watchRules(refresh) {
   onAction("turn-page", turnTo);
 }
 
+// unchecked counts the calls that the failure mode open has let pass.
+const unchecked = (rule) => sum(rule.checks?.failed ?? []);
+
 function total(rule, outcome) {
-  const n = sum(rule.checks?.[outcome] ?? []);
+  const n = sum(rule.checks?.[outcome] ?? []) + (outcome === "allowed" ? unchecked(rule) : 0);
   if (!rule.algorithm || (outcome === "shadow" && n === 0 && !rule.shadow_mode)) return "";
   if (rule.partial && n === 0) return small("not tracked");
   return h("span", { class: n === 0 ? "muted" : outcome !== "allowed" && `toned ${outcome}` }, rule.partial && "at least ", count(n));
@@ -35,7 +38,7 @@ const columns = [
   },
   { title: "Limit", cell: (r) => [r.rate, r.algorithm && small(`${r.algorithm} · on failure: ${r.failure_mode}`)] },
   { kind: "trend", cell: (r) => r.checks && sparkline(r.checks) },
-  { title: "Allowed", kind: "number", cell: (r) => total(r, "allowed") },
+  { title: "Allowed", kind: "number", cell: (r) => [total(r, "allowed"), unchecked(r) > 0 && small(`${count(unchecked(r))} unchecked`)] },
   { title: "Refused", kind: "number", cell: (r) => total(r, "refused") },
 ];
 

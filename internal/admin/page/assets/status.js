@@ -28,7 +28,7 @@ function showFindings(findings, ifNone) {
       h("div", { class: `finding ${f.severity}` },
         h("strong", {}, f.summary), f.advice && h("p", {}, f.advice, " ", f.key && lookUp(f.key, "Inspect")),
         f.lines && h("ul", {}, f.lines.map((line) => h("li", {}, line))), f.detail && h("pre", {}, f.detail))),
-    notes.length > 0 && h("div", { class: "notes" }, notes.map((f) => h("p", {}, h("strong", {}, `${f.summary}. `), f.advice))));
+    notes.length > 0 && h("div", { class: "notes" }, notes.map((f) => h("p", {}, h("strong", {}, `${f.summary}. `), f.advice, " ", f.key && lookUp(f.key, "Inspect")))));
 }
 
 const tile = (title, value, detail, tone) =>
