@@ -8,11 +8,11 @@ import (
 	"envoy-rls/internal/engine"
 )
 
-// problem is the body of a refusal, after RFC 9457.
+// problem is the body of a refusal, after RFC 9457. It leaves out the optional status, which would have to be the
+// response's: Envoy chooses that, and does not tell the service.
 type problem struct {
 	Type       string `json:"type"`
 	Title      string `json:"title"`
-	Status     int    `json:"status"`
 	Detail     string `json:"detail"`
 	Limit      string `json:"limit"`
 	RetryAfter uint64 `json:"retry_after,omitempty"` // seconds
@@ -22,7 +22,6 @@ func appendProblem(b []byte, v *engine.Verdict) []byte {
 	body, _ := json.Marshal(problem{ // Strings and numbers always encode.
 		Type:       "about:blank",
 		Title:      http.StatusText(http.StatusTooManyRequests),
-		Status:     http.StatusTooManyRequests,
 		Detail:     problemDetail(v),
 		Limit:      publicName(v.Cause.Limit),
 		RetryAfter: seconds(v.RetryAfter),

@@ -157,7 +157,7 @@ func TestProblemBody(t *testing.T) {
 	atMidnight(t, func(t *testing.T) {
 		s := newFixture(t, "body: problem"+twoADay+"  - {key: api_key, values: [secret-1, secret-2], rate_limit: {requests_per_unit: 0, unit: day}}")
 		assert.Empty(t, s.call("user=u1", "user=u1").GetRawBody())
-		assert.JSONEq(t, `{"type": "about:blank", "title": "Too Many Requests", "status": 429, "limit": "daily", "retry_after": 43200,
+		assert.JSONEq(t, `{"type": "about:blank", "title": "Too Many Requests", "limit": "daily", "retry_after": 43200,
 			"detail": "The limit of 2 per day has been reached. Try again in 12h0m0s."}`, string(s.call("user=u1").GetRawBody()))
 
 		never := s.call("api_key=secret-1")

@@ -5,6 +5,7 @@ package settings
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -61,7 +62,7 @@ func (s *Settings) declare(flags *pflag.FlagSet, table []section) {
 		if row.flag == "" {
 			continue
 		}
-		usage := fmt.Sprintf("%s [%s]", strings.ReplaceAll(row.help, "`", ""), row.variables()[len(row.variables())-1])
+		usage := fmt.Sprintf("%s [%s]", plainText(row.help), row.variables()[len(row.variables())-1])
 		if flag := flags.VarPF(row.value, row.flag, "", usage); row.value.kind == boolKind {
 			flag.NoOptDefVal = "true"
 		}
@@ -132,3 +133,10 @@ func (s *Settings) inherited(flag string) bool {
 func (s *Settings) warn(name, reason string) {
 	s.Warnings = append(s.Warnings, name+" has no effect: "+reason)
 }
+
+// plainText is a setting's help without the manual's Markdown.
+func plainText(help string) string {
+	return strings.ReplaceAll(markdownLink.ReplaceAllString(help, "$1"), "`", "")
+}
+
+var markdownLink = regexp.MustCompile(`\[([^\[\]]+)\]\([^()]+\)`)

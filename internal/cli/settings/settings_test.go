@@ -208,6 +208,8 @@ func TestNoMessageRepeatsASecret(t *testing.T) {
 	New(flags)
 	require.NoError(t, flags.Parse([]string{"--admin-token", secret, "--redis-auth", secret}))
 	assert.NotContains(t, flags.FlagUsages(), secret)
+	assert.NotContains(t, flags.FlagUsages(), "](", "nor the manual's links")
+	assert.Contains(t, flags.FlagUsages(), "Takes a table from a CSV file")
 }
 
 func TestAFlagBeatsItsVariableWhichBeatsTheReferences(t *testing.T) {
