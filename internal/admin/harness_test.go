@@ -60,7 +60,8 @@ func newPort(t *testing.T, rules string, options Options) *port {
 	p.TopUps = topups.NewStore(nil, p.Engine, p.Log)
 	p.Gaps = gaps.New(tables.NewOwn(nil, "gaps", p.Log, nil), nil, p.Log)
 	p.Fleet = reports.New(reports.Options{
-		Board: board.NewMemory(), LongBoard: board.NewMemory(), Top: top.New(desc.Viewer{Hide: p.HideValues}), Rules: p.Engine.Rules,
+		Board: board.NewMemory(), LongBoard: board.NewMemory(), WatchBoard: board.NewMemory(),
+		Top: top.New(desc.Viewer{Hide: p.HideValues}), Rules: p.Engine.Rules,
 		Replica: func() reports.Replica { return reports.Replica{Name: "a"} },
 	})
 	p.History = history.New(history.Options{Store: new(history.Memory), Replica: "a", HideValues: p.HideValues, Log: p.Log})

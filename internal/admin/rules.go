@@ -39,6 +39,7 @@ type Rule struct {
 	Shadow      bool   `json:"shadow_mode,omitempty"`
 	Checks      *Chart `json:"checks,omitempty"` // nil if it was not used
 	// Partial says that some replica had more limits in use than it counts or reports, so Checks may be short or missing.
+	// Asking again in a few seconds gives the whole count, unless that replica has gone or does not count the limit.
 	Partial bool `json:"partial,omitempty"`
 }
 
@@ -79,9 +80,14 @@ func (s *server) rules(r *http.Request) (Rules, error) {
 	rows := slices.Concat(search.used, search.idle)
 	rows = rows[min(offset, len(rows)):]
 	answer := Rules{Matching: search.matching, Offset: offset, PageSize: rulesPerPage, Rules: []Rule{}}
+	var shown []reports.LimitKey
 	for _, row := range rows[:min(len(rows), rulesPerPage)] {
 		answer.Rules = append(answer.Rules, row.describe(search.view))
+		if row.limit != nil {
+			shown = append(shown, reports.KeyOf(row.domain, row.limit))
+		}
 	}
+	s.Fleet.Watch(search.view, shown)
 	return answer, nil
 }
 

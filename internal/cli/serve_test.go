@@ -35,7 +35,7 @@ func TestSwitchesReachTheAnswers(t *testing.T) {
 		"QUOTA_MODE=true":  "OK\n  user=u1: OVER_LIMIT",
 		"LIMIT_RESPONSE_HEADERS_ENABLED=true LIMIT_LIMIT_HEADER=X-Most": "X-Most: 2\n",
 		"--headers=draft-11": `RateLimit-Policy: "yearly";q=2`,
-		"--body=problem":     `"status":429`,
+		"--body=problem":     `"title":"Too Many Requests"`,
 	} {
 		p := serveRules(t, twoAYear, strings.Fields(given)...)
 		p.call("--cost", "2", "shop", "user=u1")

@@ -35,7 +35,8 @@ func newAdminHandler(c Config, redis *sharedRedis, monitor *telemetry.Telemetry,
 func newFleet(c Admin, viewer desc.Viewer, redis *sharedRedis, rules *rulesInForce, undelivered *backlog, version string, log *zap.Logger) *reports.Fleet {
 	name, started := replicaName(c.Addr), time.Now().UTC()
 	options := reports.Options{
-		Board: newBoard(redis, "reports"), LongBoard: newBoard(redis, "top"), Top: top.New(viewer), Rules: rules.set.Load, Logger: log,
+		Board: newBoard(redis, "reports"), LongBoard: newBoard(redis, "top"), WatchBoard: newBoard(redis, "watched"),
+		Top: top.New(viewer), Rules: rules.set.Load, Logger: log,
 		Replica: func() reports.Replica {
 			return reports.Replica{Name: name, Version: version, Started: started, Rules: rules.loads.Rules(), Backlog: undelivered.report()}
 		},

@@ -145,7 +145,7 @@ func showsAwkwardValues(t *testing.T, b *browser, d deployment) {
 func searchesAndPages(t *testing.T, b *browser, d deployment) {
 	for words, want := range map[string]string{
 		"ESTONIA": "countries", "country=estonia": "countries", "user=alice": "per-user",
-		"fixed_window": "this year's", "1000 per day": "burst", "20/year": "everyone", "rules.yaml:13": "countries",
+		"fixed_window": "this year's", "1000 per day": "burst", "20/year": "everyone", "country rules.yaml:13": "countries",
 	} {
 		b.fill("#rule-search", "nothing-has-this")
 		b.see("#rule-list", "No rule has all these words")

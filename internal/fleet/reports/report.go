@@ -58,11 +58,11 @@ func newEncoder() *encoder { return &encoder{zip: gzip.NewWriter(nil), fit: MaxL
 // maxReport is the size in bytes that keeps the reading of all reports a short job for Redis.
 const maxReport = 32 << 10
 
-// encode keeps the busiest keys and limits, as many as fit in maxReport.
-func (e *encoder) encode(r *report) ([]byte, error) {
+// encode keeps the busiest keys and limits, and the watched limits, as many as fit in maxReport.
+func (e *encoder) encode(r *report, watched ...LimitKey) ([]byte, error) {
 	for e.fit = min(2*e.fit+1, MaxLimits); ; e.fit /= 2 {
 		few := *r
-		few.Top, few.Traffic = r.Top.First(e.fit), r.Traffic.busiest(e.fit)
+		few.Top, few.Traffic = r.Top.First(e.fit), r.Traffic.busiest(e.fit, watched)
 		if body, err := e.compress(&few); err != nil || len(body) <= maxReport || e.fit == 0 {
 			return body, err
 		}

@@ -34,13 +34,14 @@ const (
 
 // Options are the parts of a [Fleet].
 type Options struct {
-	Board     board.Board
-	LongBoard board.Board // for the keys of the last hour, which outlast the rest of a report
-	Census    *Census     // may be nil
-	Top       *top.Tracker
-	Replica   func() Replica         // this one
-	Rules     func() *limits.RuleSet // in force
-	Logger    *zap.Logger            // may be nil
+	Board      board.Board
+	LongBoard  board.Board // for the keys of the last hour, which outlast the rest of a report
+	WatchBoard board.Board // for the limits that operators are looking at
+	Census     *Census     // may be nil
+	Top        *top.Tracker
+	Replica    func() Replica         // this one
+	Rules      func() *limits.RuleSet // in force
+	Logger     *zap.Logger            // may be nil
 }
 
 // Fleet is one replica's link to the others. It is safe for concurrent use.
@@ -48,6 +49,7 @@ type Fleet struct {
 	options  Options
 	id       string
 	recorder *recorder
+	watched  watched
 
 	posting, reading, decoding *trouble.Log
 
@@ -81,21 +83,29 @@ func (f *Fleet) Observe(call *limits.Call, v *engine.Verdict, took time.Duration
 // Run reports until ctx ends. It keeps to the wall clock, so that all replicas' steps cover the same seconds.
 // It then posts a last report, so the board must stay open a little longer than ctx. To stop waiting for it, close it.
 func (f *Fleet) Run(ctx context.Context) {
-	encoder := newEncoder()
-	post := func(ctx context.Context, on board.Board, r *report, life time.Duration) error {
-		body, err := encoder.encode(r)
+	short := newEncoder()
+	long := &encoder{zip: short.zip, fit: MaxLimits}
+	post := func(ctx context.Context, on board.Board, encoder *encoder, r *report, life time.Duration) error {
+		var watched []LimitKey
+		if len(r.Traffic.Limits) > encoder.fit { // Only a replica that has to choose among its limits reads that board.
+			watched = f.readWatched(ctx)
+		}
+		body, err := encoder.encode(r, watched...)
 		if err != nil {
 			return err
 		}
 		return on.Post(ctx, board.Note{Name: f.id, Body: body, TTL: life})
 	}
 	for due := time.Now(); ; {
-		err := post(ctx, f.options.Board, f.report(), reportLife)
+		err := post(ctx, f.options.Board, short, f.report(), reportLife)
 		if err == nil && due.Truncate(longEvery).Equal(due) {
 			if keys := f.options.Top.LongReport(); len(keys.Refused)+len(keys.Shadow)+len(keys.Unmatched) > 0 {
 				// If this board alone is full, Top says so.
-				_ = post(ctx, f.options.LongBoard, &report{Top: keys, Traffic: newTraffic(0)}, top.LongWindow)
+				_ = post(ctx, f.options.LongBoard, long, &report{Top: keys, Traffic: newTraffic(0)}, top.LongWindow)
 			}
+		}
+		if err == nil {
+			f.postWatched(ctx)
 		}
 		f.posting.Record(ctx, err) // There is no need to try again: the next report holds all that this one did.
 		if f.options.Census != nil && (err == nil || errors.Is(err, board.ErrFull)) {
@@ -109,7 +119,7 @@ func (f *Fleet) Run(ctx context.Context) {
 			f.recorder.reported.release(due.Add(longestSpread))
 			f.recorder.sample(due.Add(-reportEvery))
 			// With this life it is as old as the report of a replica that has gone. If it fails, the one before soon is.
-			_ = post(context.WithoutCancel(ctx), f.options.Board, f.report(), reportLife-goneAfter)
+			_ = post(context.WithoutCancel(ctx), f.options.Board, short, f.report(), reportLife-goneAfter)
 			return
 		}
 	}

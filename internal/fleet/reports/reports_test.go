@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	mathrand "math/rand/v2"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -47,10 +48,10 @@ const assumed = 5 // replicas
 // boards are those that replicas share.
 type boards struct {
 	board.Board
-	long board.Board
+	long, watch board.Board
 }
 
-func newBoards() boards { return boards{board.NewMemory(), board.NewMemory()} }
+func newBoards() boards { return boards{board.NewMemory(), board.NewMemory(), board.NewMemory()} }
 
 func newReplica(name string, shared boards) *replica {
 	r := &replica{link: &boardtest.Link{Board: shared}, core: engine.New(engine.Options{Store: membackend.New(10, nil)})}
@@ -62,7 +63,8 @@ func newReplica(name string, shared boards) *replica {
 	r.Fleet = New(Options{
 		Logger: zap.New(core),
 		Board:  r.link, Top: top.New(desc.Viewer{}), Replica: func() Replica { return Replica{Name: name} },
-		Rules: r.core.Rules, LongBoard: shared.long, Census: NewCensus(assumed, func(count int) { r.observed.Store(int64(count)) }, zap.NewNop()),
+		Rules: r.core.Rules, LongBoard: shared.long, WatchBoard: shared.watch,
+		Census: NewCensus(assumed, func(count int) { r.observed.Store(int64(count)) }, zap.NewNop()),
 	})
 	return r
 }
@@ -308,6 +310,53 @@ func TestALimitsCountIsRightOrKnownNotToBe(t *testing.T) {
 			assert.True(t, view.Exact(LimitKey{Domain: "shop", Rule: "user=7"}), "the busiest")
 		})
 	}
+}
+
+func TestAWatchedLimitIsExactAmongThousandsOfBusyOnes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		shared := newBoards()
+		a, b := start(t, "a", shared), start(t, "b", shared)
+		var rules []*limits.Rule
+		for i := range 2001 {
+			rules = append(rules, &limits.Rule{
+				Key: "user", Values: []string{strconv.Itoa(i)}, Limits: []*limits.Limit{{Rate: limits.Rate{Unit: limits.Year}, Cost: 1}},
+			})
+		}
+		b.core.SetRules(limits.NewRuleSet(&limits.Domain{Name: "shop", Rules: rules}))
+		random := mathrand.New(mathrand.NewPCG(1, 2))
+		b.refuse(3, "1999")
+		for range 12 {
+			for i := range 1999 {
+				b.refuse(random.IntN(8), strconv.Itoa(i))
+			}
+			time.Sleep(Step)
+		}
+		quiet, unused := LimitKey{Domain: "shop", Rule: "user=1999"}, LimitKey{Domain: "shop", Rule: "user=2000"}
+		view := a.View(t.Context())
+		require.False(t, view.Exact(quiet) || view.Exact(unused))
+
+		a.Watch(view, []LimitKey{quiet, unused})
+		time.Sleep(2*reportEvery + viewLife)
+		view = a.View(t.Context())
+		require.True(t, view.Exact(quiet) && view.Exact(unused))
+		assert.Equal(t, Counts{Refused: 3}, view.Traffic.Limits[quiet].Last(Window))
+		assert.Nil(t, view.Traffic.Limits[unused])
+
+		time.Sleep(2*watchLife + reportEvery)
+		notes, err := shared.watch.Read(t.Context())
+		require.NoError(t, err)
+		assert.Empty(t, notes, "once nobody looks")
+	})
+}
+
+func TestARestartedReplicaIsListedOnceAndANamesakeToo(t *testing.T) {
+	at := func(second int64) time.Time { return time.Unix(second, 0) }
+	member := func(name string, started, reported int64) Member {
+		return Member{Replica: Replica{Name: name, Started: at(started)}, reported: at(reported)}
+	}
+	v := &View{Members: []Member{member("a", 50, 55), member("a", 1, 48), member("b", 1, 54), member("b", 2, 54)}}
+	v.dropRestarted()
+	assert.Equal(t, []string{"a", "b", "b"}, names(v))
 }
 
 func TestCallsWithoutAVerdictShowEverywhereUntilTheyAreOld(t *testing.T) {

@@ -128,10 +128,20 @@ func (t *Traffic) add(other *Traffic) {
 	t.Rejected.add(other.Rejected, behind)
 }
 
-// busiest returns t with at most n limits and n modes. The two share their series.
-func (t *Traffic) busiest(n int) *Traffic {
+// busiest returns t with its n busiest limits and modes, and up to n of the watched limits. The two share their series.
+func (t *Traffic) busiest(n int, watched []LimitKey) *Traffic {
 	few := *t
 	few.Limits, few.Modes, few.AllLimits = t.Limits.busiest(n), t.Modes.busiest(n), t.AllLimits && len(t.Limits) <= n
+	if len(t.Limits) <= n {
+		return &few
+	}
+	for _, key := range watched[:min(len(watched), n)] {
+		if series := t.Limits[key]; series != nil {
+			few.Limits[key] = series
+		} else if t.AllLimits {
+			few.Limits[key] = new(Series) // In a report that is cut, only this says that a limit was not used.
+		}
+	}
 	return &few
 }
 
