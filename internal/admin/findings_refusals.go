@@ -52,7 +52,7 @@ func (e evidence) blame(f *Finding, span time.Duration, refused uint64) {
 	inAsLong := e.view.Traffic.Calls.Last(span + lag + top.Step)[reports.Refused]
 	half := max(refused, mostByOneLimit(byLimits), min(total(rows), inAsLong)) / 2
 	switch {
-	case len(rows) > 0 && stopped(rows[0]):
+	case len(rows) > 0 && stopped(rows[0]) && (rows[0].Count > half || e.calm()):
 		e.recall(f, rows, rows[0].Count > half)
 	case len(rows) > 0 && rows[0].Count > half:
 		e.blameKey(f, &rows[0].Key)
@@ -96,16 +96,23 @@ func total(rows []top.Row) (sum uint64) {
 
 func stopped(row top.Row) bool { return time.Since(row.LastSeen) > stoppedAfter }
 
+// calm reports whether the last step had few refusals.
+func (e evidence) calm() bool {
+	last := e.view.Traffic.Calls.Last(reports.Step)
+	return float64(last[reports.Refused]) < manyRefusals*float64(max(last.Total(), 1))
+}
+
 // recall is for refusals whose most refused key, the first of rows, has stopped. most says that it had over half of them.
 func (e evidence) recall(f *Finding, rows []top.Row, most bool) {
 	worst := &rows[0]
 	who, limit := e.name(&worst.Key)
 	ago := time.Since(worst.LastSeen).Truncate(time.Second)
 	current := slices.DeleteFunc(slices.Clone(rows), stopped)
-	last := e.view.Traffic.Calls.Last(reports.Step)
-	if len(current) > 0 && float64(last[reports.Refused]) >= manyRefusals*float64(last.Total()) {
+	// Keys that are refused once or twice may be in no list, but show in a step that began after this key had stopped.
+	stepIsLater := e.view.Traffic.Until().Add(-reports.Step).After(worst.LastSeen)
+	if !e.calm() && (len(current) > 0 || stepIsLater) {
 		f.Advice = fmt.Sprintf("The most refused, %s, was last refused %v ago. Others still are", who, ago)
-		if 2*current[0].Count > total(current) {
+		if len(current) > 0 && 2*current[0].Count > total(current) {
 			who, limit = e.name(&current[0].Key)
 			f.Advice += fmt.Sprintf(": mostly %s, by %s", who, limit)
 			e.offer(f, &current[0].Key)

@@ -114,6 +114,7 @@ func TestAClientThatHasStoppedIsNoLongerBlamed(t *testing.T) {
 		assert.Equal(t, Note, f.Severity)
 		assert.Contains(t, f.Advice, "That has passed. Most were calls of user=0,")
 	}
+	assert.Contains(t, find(0, 1).Advice, "spread over many keys", "which come and go")
 	f := find(0, 500, 100)
 	assert.Equal(t, Warning, f.Severity)
 	assert.Contains(t, f.Advice, "Others still are: mostly user=1,")

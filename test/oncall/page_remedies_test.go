@@ -80,6 +80,10 @@ func showsWhatTheNextCallGets(t *testing.T, b *browser, d deployment) {
 	b.lookUp("job=j1")
 	b.see("#lookup-answer", "refuses until a request ends")
 
+	d.a.allowed(2, "login", "l0")
+	b.lookUp("login=l0")
+	b.see("#lookup-answer", "refuses for 365 d in cooldown for the first 2 min")
+
 	assert.Equal(t, "0 s,59 s,2 min 29 s,1 h 1 min,2 h,2 d 1 h",
 		b.eval(`import("./assets/format.js").then(f => [0, 59, 149, 3601, 7199, 172801].map(f.wait))`))
 }

@@ -125,7 +125,7 @@ const describe = (l) => [
 // state is what the next call would get.
 function state(c) {
   if (!c.refusing) return mark("good", "has room");
-  const cooling = c.cooldown_in_seconds > 0;
+  const cooling = c.cooldown_in_seconds > 0 && c.cooldown_in_seconds >= c.retry_in_seconds;
   let until = c.algorithm === "concurrency" && !cooling ? "until a request ends" : `for ${wait(c.retry_in_seconds)}`;
   if (c.retry_in_seconds === 0) until = "always";
   if (c.shadow_mode) return mark("shadow", `would refuse ${until}`);
@@ -138,6 +138,7 @@ const lastRefusal = ({ last_refusal: r }) => r && [
 ];
 
 const stateNotes = (c) => [
+  c.cooldown_in_seconds > 0 && c.cooldown_in_seconds < c.retry_in_seconds && `in cooldown for the first ${wait(c.cooldown_in_seconds)}`,
   c.cost > 1 && `if it costs ${count(c.cost)}`,
   c.reservations && `${c.algorithm === "concurrency" ? "places in use" : "reservations open"} ${count(c.reservations)}`,
   c.expired_leases && `leases that ran out ${count(c.expired_leases)}`,
