@@ -14,6 +14,7 @@
 //   - reports: Each replica's recent report, which is also its heartbeat, with its most refused keys. Clients' values
 //     are in it, with secrets masked, unless --hide-values is set
 //   - top: Each replica's most refused keys of the last hour, likewise
+//   - watched: The limits that each replica's status page shows, while some report has no room for all
 //   - history, history:turn: The history, as a ring of 1,000 places in a hash, and the place last written
 //   - history:…: Which replicas have made a reload, so that one of them records it
 //   - quotas, quotas:total: What each replica's Envoys want of the counters that the quota service divides, and the sum
