@@ -28,12 +28,12 @@
 //
 // # Oddities
 //
-// A file that envoyproxy/ratelimit loads means the same here. These load with a warning, and mean:
+// A file that envoyproxy/ratelimit loads means the same here. These load with a warning:
 //
-//   - One of the reference's keys in the wrong place, such as shadow_mode inside rate_limit: Nothing
-//   - A key twice in one mapping: The later one; two rate_limit or metadata mappings are combined
-//   - << after a key that it also sets: The merged value
-//   - requests_per_unit: 010: 8
+//   - One of its keys in the wrong place, such as shadow_mode inside rate_limit, means nothing.
+//   - Of a key that is twice in one mapping the later counts, but two rate_limit or metadata mappings are combined.
+//   - << after a key that it also sets gives the merged value.
+//   - An amount of 010 is 8.
 //
 // yes, no, on and off are booleans where one is expected. A value keeps its text, so value: 010 matches 010.
 package config
