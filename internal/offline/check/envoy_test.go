@@ -27,6 +27,8 @@ func requestID(key string) string {
 
 func TestEnvoy(t *testing.T) {
 	const leaky = "key: user, rate_limit: {RATE, algorithm: leaky_bucket, max_wait: 3s}"
+	const refunding = `typed_per_filter_config: {f: {` + types + `ratelimit.v3.RateLimitPerRoute, rate_limits: [{actions: [` + user + `]},
+		{apply_on_stream_done: true, hits_addend: {number: 1, is_negative_hits: true}, actions: [` + user + "]}]}}"
 	for name, c := range map[string]struct {
 		rules      []string
 		filters    []string // their fields, at e:2 and on; by default one with the domain d
@@ -74,6 +76,10 @@ func TestEnvoy(t *testing.T) {
 		"a settle that only charges": {
 			rules: []string{"key: user, LIMIT"}, host: `typed_per_filter_config: {f: {` + types + `ratelimit.v3.RateLimitPerRoute, rate_limits: [
 				{apply_on_stream_done: true, hits_addend: {number: 2}, actions: [` + user + ", " + requestID("rls.settle") + "]}]}}"},
+		"a refund of a limit that does not charge every call": {
+			rules: []string{"key: user, rate_limit: {RATE, algorithm: token_bucket}"}, host: refunding,
+			want: []string{"warning: this refund is ignored by user at r:3"}},
+		"a refund of one that does": {rules: []string{"key: user, rate_limit: {RATE, algorithm: token_bucket, charge: always}"}, host: refunding},
 		"a reserve's key that a rule names": {
 			rules: []string{"key: user, descriptors: [{key: rls.reserve, LIMIT}]"}, rateLimits: []string{actions(user, requestID("rls.reserve"))}},
 		"a reserve of nothing": {
