@@ -28,15 +28,30 @@ type lastStates struct {
 	skew        atomic.Int64 // how far the store's clock is ahead, as a time.Duration
 	lastRefusal atomic.Int64 // an instant, so that quiet times need no look-up
 
-	shards [lastStateShards]struct {
-		sync.Mutex
-		states map[uint64]lastState // by half of the counter's ID, which no client can make two share by choice
-	}
+	shards [lastStateShards]lastStateShard
+}
+
+// lastStateShard goes by half of a counter's ID, which no client can make two share by choice. The marks are kept apart, so
+// that the collector has nothing to look for in the rest.
+type lastStateShard struct {
+	sync.Mutex
+	states map[uint64]keptState
+	marks  map[uint64][]algo.Mark
+}
+
+type keptState struct {
+	at, used, extra float64
+	hearing
 }
 
 // lastState is a counter as it was last heard of. The zero value is one that is unused, or unknown.
 type lastState struct {
 	algo.State
+	hearing
+}
+
+// hearing is what is known of a counter beside its usage.
+type hearing struct {
 	cooldownEnd float64
 	heardAt     float64 // by the store's clock
 	sequence    uint64
@@ -61,7 +76,22 @@ func (m *lastStates) of(counter limits.CounterID) lastState {
 	shard := &m.shards[n]
 	shard.Lock()
 	defer shard.Unlock()
-	return shard.states[key]
+	s := shard.states[key]
+	return lastState{algo.State{At: s.at, Used: s.used, Extra: s.extra, Marks: shard.marks[key]}, s.hearing}
+}
+
+func (shard *lastStateShard) put(key uint64, s *lastState) {
+	shard.states[key] = keptState{s.At, s.Used, s.Extra, s.hearing}
+	if len(s.Marks) > 0 {
+		shard.marks[key] = s.Marks
+	} else {
+		delete(shard.marks, key)
+	}
+}
+
+func (shard *lastStateShard) drop(key uint64) {
+	delete(shard.states, key)
+	delete(shard.marks, key)
 }
 
 func (m *lastStates) forget(counter limits.CounterID) {
@@ -69,7 +99,7 @@ func (m *lastStates) forget(counter limits.CounterID) {
 	shard := &m.shards[n]
 	shard.Lock()
 	defer shard.Unlock()
-	delete(shard.states, key)
+	shard.drop(key)
 }
 
 // free notes that a place has come free, without the store's knowing. A cap has no other use for Extra.
@@ -79,7 +109,7 @@ func (m *lastStates) free(counter limits.CounterID) {
 	shard.Lock()
 	defer shard.Unlock()
 	if s, known := shard.states[key]; known {
-		s.Extra = min(s.Extra+1, s.Used)
+		s.extra = min(s.extra+1, s.used)
 		shard.states[key] = s
 	}
 }
@@ -121,16 +151,16 @@ func (m *lastStates) learn(op *store.Op, r *store.Result, refusal bool) {
 		return
 	}
 	if shard.states == nil {
-		shard.states = map[uint64]lastState{}
+		shard.states, shard.marks = map[uint64]keptState{}, map[uint64][]algo.Mark{}
 	}
 	if !known {
-		m.makeRoom(shard.states, uint32(r.After.At/1e6))
+		m.makeRoom(shard, uint32(r.After.At/1e6))
 	}
 	s := newLastState(op, r)
 	if !op.Kind.NeedsRoom() {
 		s.refusing = old.refusing && r.Left < 1
 	}
-	shard.states[key] = s
+	shard.put(key, &s)
 }
 
 func newLastState(op *store.Op, r *store.Result) lastState {
@@ -139,10 +169,10 @@ func newLastState(op *store.Op, r *store.Result) lastState {
 	if op.Algorithm.Traits().Places && after.Used > 0 {
 		expires = max(expires, after.At+op.Lease)
 	}
-	s := lastState{
-		State: after.State, cooldownEnd: after.CooldownEnd, heardAt: after.At, sequence: after.Sequence,
+	s := lastState{after.State, hearing{
+		cooldownEnd: after.CooldownEnd, heardAt: after.At, sequence: after.Sequence,
 		expires: uint32(min(expires/1e6+2, 1<<32-1)), fullness: 255, refusing: !r.Fits,
-	}
+	}}
 	if after.CooldownEnd <= after.At && r.Left > 0 {
 		s.fullness = uint8(255 * max(1-r.Left/op.Capacity, 0))
 	}
@@ -175,15 +205,15 @@ func thinned(marks []algo.Mark, spare float64) (kept []algo.Mark) {
 
 // makeRoom drops some states that have expired. If there is still no room, it drops one whose loss gives its client little:
 // so a flood of new keys pushes out its own kind, and not a quota that is spent.
-func (m *lastStates) makeRoom(states map[uint64]lastState, now uint32) {
-	full, looks := len(states) > m.size/lastStateShards*9/8, sweepSample // The shards do not fill evenly.
+func (m *lastStates) makeRoom(shard *lastStateShard, now uint32) {
+	full, looks := len(shard.states) > m.size/lastStateShards*9/8, sweepSample // The shards do not fill evenly.
 	if full {
 		looks = evictionSample
 	}
 	victim, least := uint64(0), -1.0
-	for key, s := range states {
+	for key, s := range shard.states {
 		if s.expires <= now {
-			delete(states, key)
+			shard.drop(key)
 			full = false
 		} else if worth := float64(s.expires-now) * (float64(s.fullness) + 1); least < 0 || worth < least {
 			victim, least = key, worth
@@ -194,7 +224,7 @@ func (m *lastStates) makeRoom(states map[uint64]lastState, now uint32) {
 		}
 	}
 	if full {
-		delete(states, victim)
+		shard.drop(victim)
 	}
 }
 

@@ -58,7 +58,7 @@ func (c *coordinator) askShares() {
 
 // hasLess reports whether one state of a share has less left than another, and no less of a cooldown.
 func hasLess(s, other store.State, op *store.Op, now float64) bool {
-	left := func(usage algo.State) float64 { return lastState{State: usage, sequence: 1}.left(op, now) }
+	left := func(usage algo.State) float64 { return lastState{usage, hearing{sequence: 1}}.left(op, now) }
 	return left(s.State) < left(other.State) && s.CooldownEnd >= other.CooldownEnd
 }
 

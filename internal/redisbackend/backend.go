@@ -68,6 +68,7 @@ type Backend struct {
 	observer    Observer
 
 	clock     clock
+	alarm     alarm
 	wholeLogs atomic.Bool // see script.WholeLogs
 	trips     atomic.Uint64
 	queues    sync.Map // from *redisconn.Shard to *queue
@@ -101,7 +102,7 @@ func (b *Backend) Do(r store.Request, results []store.Result) {
 	if !r.Split {
 		j := newJob(&r, nil, due)
 		b.route(j)
-		j.await(results)
+		j.await(&b.alarm, results)
 		return
 	}
 	var sent []*job
@@ -111,7 +112,7 @@ func (b *Backend) Do(r store.Request, results []store.Result) {
 		sent = append(sent, j)
 	}
 	for _, j := range sent {
-		j.await(results)
+		j.await(&b.alarm, results)
 	}
 }
 
@@ -122,6 +123,8 @@ type deadline struct {
 }
 
 func (d deadline) left(now time.Time) time.Duration { return d.wait - now.Sub(d.start) }
+
+func (d deadline) end() time.Time { return d.start.Add(d.wait) }
 
 func (b *Backend) deadlineOf(r *store.Request) deadline {
 	now := time.Now()

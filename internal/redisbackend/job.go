@@ -33,15 +33,11 @@ type job struct {
 	sent, finished, abandoned bool
 	unanswered                []store.Unanswered // of each operation, if the caller has left while it may yet run
 
-	done  chan struct{}
-	timer *time.Timer
+	done    chan bool // gets true when the job has finished, and false at its deadline
+	watched int       // its place among the alarm's jobs, counted from 1, under the alarm's lock
 }
 
-var jobs = sync.Pool{New: func() any {
-	j := &job{done: make(chan struct{}, 1), timer: time.NewTimer(time.Hour)}
-	j.timer.Stop()
-	return j
-}}
+var jobs = sync.Pool{New: func() any { return &job{done: make(chan bool, 2)} }}
 
 // newJob copies the request's operations at those positions, or with nil all of them.
 func newJob(r *store.Request, positions []int, due deadline) *job {
@@ -62,20 +58,15 @@ func newJob(r *store.Request, positions []int, due deadline) *job {
 }
 
 // await writes the job's results, or errors, to their places among the request's.
-func (j *job) await(results []store.Result) {
-	select {
-	case <-j.done:
-	default:
-		j.timer.Reset(j.due.left(time.Now()))
-		select {
-		case <-j.done:
-			j.timer.Stop()
-		case <-j.timer.C:
-			if j.abandon(results) {
-				return
-			}
-			<-j.done
-		}
+func (j *job) await(a *alarm, results []store.Result) {
+	a.watch(j)
+	finished := <-j.done
+	rang := a.forget(j)
+	if !finished && j.abandon(results) {
+		return
+	}
+	if rang {
+		<-j.done // Both have been sent.
 	}
 	for n := range j.ops {
 		results[j.position(n)] = j.result(n)
@@ -133,7 +124,7 @@ func (j *job) finish(err error) {
 	abandoned := j.abandoned
 	j.mu.Unlock()
 	if !abandoned {
-		j.done <- struct{}{}
+		j.done <- true
 		return
 	}
 	if _, unknown := errors.AsType[*store.Unanswered](err); !unknown {
