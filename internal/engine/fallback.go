@@ -69,7 +69,7 @@ func (e *Engine) hasShare(p *Planned, err error) bool {
 
 // unsent returns the error that an operation would have had if it had not been sent.
 func unsent(err error) error {
-	if u, sent := errors.AsType[*store.Unanswered](err); sent {
+	if u, sent := errors.AsType[*store.UnansweredError](err); sent {
 		return u.Cause
 	}
 	return err

@@ -56,7 +56,7 @@ func (noObserver) Error(string)                 {}
 //
 // A charge is sent at most once, since Redis may have run one whose reply was lost. A request waits until its deadline
 // and no longer, and is not sent if its reply could not come by then, unless its call has been refused. One
-// that was sent fails with a [store.Unanswered]. A Backend is safe for concurrent use, and answers only while [Backend.Run] runs.
+// that was sent fails with a [store.UnansweredError]. A Backend is safe for concurrent use, and answers only while [Backend.Run] runs.
 type Backend struct {
 	*redisconn.Deployment
 

@@ -31,7 +31,7 @@ type job struct {
 
 	mu                        sync.Mutex
 	sent, finished, abandoned bool
-	unanswered                []store.Unanswered // of each operation, if the caller has left while it may yet run
+	unanswered                []store.UnansweredError // of each operation, if the caller has left while it may yet run
 
 	done    chan bool // gets true when the job has finished, and false at its deadline
 	watched int       // its place among the alarm's jobs, counted from 1, under the alarm's lock
@@ -97,7 +97,7 @@ func (j *job) abandon(results []store.Result) bool {
 	}
 	j.abandoned = true
 	if j.sent || j.outlivesCaller() {
-		j.unanswered = make([]store.Unanswered, len(j.ops))
+		j.unanswered = make([]store.UnansweredError, len(j.ops))
 	}
 	for n := range j.ops {
 		results[j.position(n)] = store.Result{Err: store.ErrLate}
@@ -127,7 +127,7 @@ func (j *job) finish(err error) {
 		j.done <- true
 		return
 	}
-	if _, unknown := errors.AsType[*store.Unanswered](err); !unknown {
+	if _, unknown := errors.AsType[*store.UnansweredError](err); !unknown {
 		for n := range j.unanswered {
 			j.unanswered[n].Answer(j.result(n))
 		}

@@ -147,7 +147,7 @@ func (s *sender) finish(run *scriptRun, t trip) {
 
 func failure(run *scriptRun, cause error) error {
 	if run.MayHaveRun() {
-		return &store.Unanswered{Cause: cause}
+		return &store.UnansweredError{Cause: cause}
 	}
 	return cause
 }
@@ -167,7 +167,7 @@ func (s *sender) resolve(run *scriptRun, t trip) {
 	if err != nil {
 		b.observer.Error(otherError)
 		b.log.Error("Redis refused a batch", zap.String("addr", s.shard.Addr()), zap.Error(err))
-		finishAll(run.jobs, &store.Unanswered{Cause: store.ErrLate})
+		finishAll(run.jobs, &store.UnansweredError{Cause: store.ErrLate})
 		return
 	}
 	var skew time.Duration

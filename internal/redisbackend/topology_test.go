@@ -152,7 +152,7 @@ func TestAProxyWithADeadShardServesTheOther(t *testing.T) {
 			}
 			inDoubt := 0
 			for err, count := range outcomes {
-				if errors.As(err, new(*store.Unanswered)) {
+				if errors.As(err, new(*store.UnansweredError)) {
 					assert.ErrorIs(t, err, store.ErrDown)
 					inDoubt += count
 				}

@@ -14,7 +14,7 @@ import (
 
 func requireUnanswered(t *testing.T, err error) (late <-chan store.Result) {
 	t.Helper()
-	require.ErrorAs(t, err, new(*store.Unanswered))
+	require.ErrorAs(t, err, new(*store.UnansweredError))
 	answer := make(chan store.Result, 1)
 	store.OnceKnown(err, func(r store.Result) { answer <- r })
 	return answer

@@ -16,8 +16,8 @@ var (
 	ErrSplit = errors.New("the counters are on different servers")
 )
 
-// Unanswered is the error of an operation that was sent, and so may have run. Its answer may yet come.
-type Unanswered struct {
+// UnansweredError is the error of an operation that was sent, and so may have run. Its answer may yet come.
+type UnansweredError struct {
 	Cause error // ErrDown or ErrLate
 
 	mu     sync.Mutex
@@ -25,12 +25,12 @@ type Unanswered struct {
 	then   func(Result)
 }
 
-func (u *Unanswered) Error() string { return u.Cause.Error() }
-func (u *Unanswered) Unwrap() error { return u.Cause }
+func (u *UnansweredError) Error() string { return u.Cause.Error() }
+func (u *UnansweredError) Unwrap() error { return u.Cause }
 
 // Answer is for the store to call, at most once: with the late result, or with the error that says that the operation
 // did not run after all.
-func (u *Unanswered) Answer(r Result) {
+func (u *UnansweredError) Answer(r Result) {
 	u.mu.Lock()
 	u.answer = &r
 	then := u.then
@@ -43,7 +43,7 @@ func (u *Unanswered) Answer(r Result) {
 // OnceKnown calls f when it is known what became of an operation that failed with err: with a result, or with an error
 // that says that it did not run. That may be at once, or never. It may be used once for each error, and f must not block.
 func OnceKnown(err error, f func(Result)) {
-	u, sent := errors.AsType[*Unanswered](err)
+	u, sent := errors.AsType[*UnansweredError](err)
 	if !sent {
 		f(Result{Err: err})
 		return

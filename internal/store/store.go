@@ -51,7 +51,7 @@ type Request struct {
 
 // Result is what came of an operation.
 type Result struct {
-	Err error // ErrDown, ErrLate, ErrSplit or an *Unanswered
+	Err error // ErrDown, ErrLate, ErrSplit or an *UnansweredError
 
 	Fits    bool // there was room, or none was needed
 	Cooling bool // a cooldown was running when the call came

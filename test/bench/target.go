@@ -36,13 +36,13 @@ type target struct {
 func targets() []target {
 	const calls, redis = "calls a second", "Redis CPU a call"
 	return []target{
-		{"everyday", redis, redisCPU, shipped, atMost, 1.4},
+		{"everyday", redis, redisCPU, shipped, atMost, 1.35},
 		{"everyday", "p50", p50, shipped, atMost, 1},
 		{"everyday", "peak memory", peakMiB, shipped, atMost, 1.7},
 		{baseline, calls, throughput, shipped, atLeast, 4},
 		{baseline, calls, throughput, tuned, atLeast, 3},
 		{baseline, calls, throughput, empty, atLeast, 0.65},
-		{baseline, redis, redisCPU, shipped, atMost, 0.4},
+		{baseline, redis, redisCPU, shipped, atMost, 0.3},
 		{baseline, "peak memory, MiB", peakMiB, "", under, 100},
 		{baseline, "Redis bytes a counter", counterBytes, "", atMost, 180},
 		{"keys", calls, throughput, ours, atLeast, 0.85},

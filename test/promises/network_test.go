@@ -58,7 +58,7 @@ func (n *network) Do(r counters.Request, results []counters.Result) {
 		return
 	}
 	for i, real := range slices.Clone(results) {
-		u := &counters.Unanswered{Cause: counters.ErrLate}
+		u := &counters.UnansweredError{Cause: counters.ErrLate}
 		results[i] = counters.Result{Err: u}
 		if f == answeredLate || f == refusedLate {
 			n.late = append(n.late, func() { u.Answer(real) })

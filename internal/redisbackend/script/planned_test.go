@@ -104,7 +104,7 @@ func (tr *traffic) Do(r store.Request, results []store.Result) {
 	}
 	tr.counters.Do(r, results)
 	if !tr.plain && tr.oneIn(10) {
-		store.Fail(results, &store.Unanswered{Cause: store.ErrLate})
+		store.Fail(results, &store.UnansweredError{Cause: store.ErrLate})
 	}
 }
 
