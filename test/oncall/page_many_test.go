@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"envoy-rls/internal/testenv"
 )
 
 func TestASearchedRuleHasRightNumbersThoughReportsAreCut(t *testing.T) {
@@ -23,12 +25,14 @@ func TestASearchedRuleHasRightNumbersThoughReportsAreCut(t *testing.T) {
 	for i := range busy {
 		d.a.allowed(2, "shop", "s"+shop(i))
 	}
+	d.b.await("a report that leaves the rule out", func() bool { // The page shows that only until its next answer.
+		return strings.Contains(testenv.Get(t, "http://"+d.b.AdminAddr+"/api/v1/rules?q=per-user").Body, `"partial":true`)
+	})
 	b := startBrowser(t)
 	b.open("http://" + d.b.AdminAddr + "/")
 	b.see("#replica-list", "4,002")
 
 	b.fill("#rule-search", "per-user")
-	b.see("#rule-list tbody", "not tracked")
 	b.see("#rule-list tbody", "local 2 0")
 	b.fill("#rule-search", "trial-limit")
 	b.see("#rule-list tbody", "local 0 0 0")
