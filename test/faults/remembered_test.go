@@ -161,7 +161,9 @@ func countedOn(t *testing.T, d deployment) string {
 		})
 		return used
 	}
-	usage(replicas[0], 1)
+	for customer := range 30 { // So every server has the script. One without would not run a batch whose reply is then lost.
+		usage(replicas[0], 1+customer)
+	}
 	require.Contains(t, []outcome{admitted, failureAdmitted}, replicas[0].charge(1000-left, "month=0"))
 	for _, r := range replicas {
 		r.Await("the first customer's usage", func() bool { return usage(r, 0) == 1000-left })
