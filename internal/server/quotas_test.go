@@ -49,9 +49,16 @@ domain: shop
 descriptors:
   - {key: tenant, rate_limits: [{name: all, requests_per_unit: 300, unit: second, count_by: []}, {name: each, requests_per_unit: 200, unit: second}]}
 `
+	shares := start(t, rulesFlag(t, rules)).sharesOf(4, "tenant", "a", "b")
+	for i := range shares {
+		if shares[i].Shared { // Either bucket will do as its example.
+			assert.Contains(t, []string{"tenant=a", "tenant=b"}, shares[i].Example)
+			shares[i].Example = ""
+		}
+	}
 	assert.ElementsMatch(t, []share{
-		{Descriptor: "tenant=*", Example: "tenant=b", Shared: true, Buckets: 2}, {Descriptor: "tenant=a", Buckets: 1}, {Descriptor: "tenant=b", Buckets: 1},
-	}, start(t, rulesFlag(t, rules)).sharesOf(4, "tenant", "a", "b"))
+		{Descriptor: "tenant=*", Shared: true, Buckets: 2}, {Descriptor: "tenant=a", Buckets: 1}, {Descriptor: "tenant=b", Buckets: 1},
+	}, shares)
 }
 
 func TestTheShareOfAnUnlimitedRowSaysSo(t *testing.T) {
