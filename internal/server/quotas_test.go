@@ -33,6 +33,7 @@ func (r *running) sharesOf(total int, key string, values ...string) []share {
 	require.NoError(r.t, stream.Send(report))
 	var answer struct{ Shares []share }
 	testenv.Eventually(r.t, "the shares", func() bool {
+		answer.Shares = nil // Or a row would keep the fields that this answer leaves out.
 		require.NoError(r.t, json.Unmarshal([]byte(testenv.Get(r.t, "http://"+r.Admin.Addr+"/api/v1/quotas").Body), &answer))
 		buckets := 0
 		for _, s := range answer.Shares {
@@ -49,16 +50,9 @@ domain: shop
 descriptors:
   - {key: tenant, rate_limits: [{name: all, requests_per_unit: 300, unit: second, count_by: []}, {name: each, requests_per_unit: 200, unit: second}]}
 `
-	shares := start(t, rulesFlag(t, rules)).sharesOf(4, "tenant", "a", "b")
-	for i := range shares {
-		if shares[i].Shared { // Either bucket will do as its example.
-			assert.Contains(t, []string{"tenant=a", "tenant=b"}, shares[i].Example)
-			shares[i].Example = ""
-		}
-	}
 	assert.ElementsMatch(t, []share{
-		{Descriptor: "tenant=*", Shared: true, Buckets: 2}, {Descriptor: "tenant=a", Buckets: 1}, {Descriptor: "tenant=b", Buckets: 1},
-	}, shares)
+		{Descriptor: "tenant=*", Example: "tenant=b", Shared: true, Buckets: 2}, {Descriptor: "tenant=a", Buckets: 1}, {Descriptor: "tenant=b", Buckets: 1},
+	}, start(t, rulesFlag(t, rules)).sharesOf(4, "tenant", "a", "b"))
 }
 
 func TestTheShareOfAnUnlimitedRowSaysSo(t *testing.T) {
