@@ -57,13 +57,18 @@ type coordinator struct {
 
 func (e *Engine) coordinator(m *memory, plan Plan, now time.Time, call *limits.Call) *coordinator {
 	c := &m.coordination
-	c.Engine, c.plan, c.now, c.deadline, c.forOperator, c.failed = e, plan, now, time.Time{}, false, false
-	if call.Timeout > 0 {
-		c.deadline = now.Add(call.MaxWait())
-	}
+	c.Engine, c.plan, c.now, c.deadline, c.forOperator, c.failed = e, plan, now, deadlineOf(call, now), false, false
 	c.results = slices.Grow(c.results[:0], len(plan))[:len(plan)]
 	clear(c.results)
 	return c
+}
+
+// deadlineOf returns when a call that came at now stops waiting for the store, or zero if its caller has set no timeout.
+func deadlineOf(call *limits.Call, now time.Time) time.Time {
+	if call.Timeout <= 0 {
+		return time.Time{}
+	}
+	return now.Add(call.MaxWait())
 }
 
 // run carries out the operations that have no result yet.

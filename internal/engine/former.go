@@ -17,17 +17,14 @@ func (e *Engine) moveFormerUsage(call *limits.Call, plan Plan, now time.Time) {
 			continue
 		}
 		do := func(ops ...store.Op) ([]store.Result, bool) {
-			request, results := store.Request{Ops: ops, Split: true, Now: now}, make([]store.Result, len(ops))
-			if call.Timeout > 0 {
-				request.Deadline = now.Add(call.MaxWait())
-			}
-			e.options.Store.Do(request, results)
+			results := make([]store.Result, len(ops))
+			e.options.Store.Do(store.Request{Ops: ops, Split: true, Now: now, Deadline: deadlineOf(call, now)}, results)
 			return results, results[0].Err == nil && results[len(ops)-1].Err == nil
 		}
 		peek := store.Action{Kind: store.Peek, Role: store.Advisory, Terms: p.Terms}
 		found, ok := do(store.Op{Counter: former, Action: peek}, store.Op{Counter: p.Counter, Action: peek})
 		old := found[0].After
-		if !ok || old.Used == 0 && old.Extra == 0 && old.CooldownEnd <= old.At {
+		if !ok || isUnused(&old) {
 			continue
 		}
 		move := peek

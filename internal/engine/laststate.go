@@ -146,8 +146,7 @@ func (m *lastStates) learn(op *store.Op, r *store.Result, refusal bool) {
 	defer shard.Unlock()
 
 	old, known := shard.states[key]
-	unused := r.After.Used == 0 && r.After.Extra == 0 && r.After.CooldownEnd <= r.After.At
-	if old.sequence > r.After.Sequence || !known && unused && !refusal {
+	if old.sequence > r.After.Sequence || !known && isUnused(&r.After) && !refusal {
 		return
 	}
 	if shard.states == nil {
@@ -162,6 +161,9 @@ func (m *lastStates) learn(op *store.Op, r *store.Result, refusal bool) {
 	}
 	shard.put(key, &s)
 }
+
+// isUnused reports whether a counter has neither usage nor a running cooldown.
+func isUnused(s *store.Snapshot) bool { return s.Used == 0 && s.Extra == 0 && s.CooldownEnd <= s.At }
 
 func newLastState(op *store.Op, r *store.Result) lastState {
 	after := &r.After
