@@ -78,7 +78,7 @@ func TestABatchReadsAndWritesAHotCounterOnce(t *testing.T) {
 		assert.Equal(t, i < 2, c.results[0].Fits, i)
 	}
 	stats := s.Info(t.Context(), "commandstats").Val()
-	assert.Contains(t, stats, "cmdstat_mget:calls=1,")
+	assert.Contains(t, stats, "cmdstat_get:calls=1,")
 	assert.Contains(t, stats, "cmdstat_set:calls=1,")
 }
 
@@ -143,7 +143,14 @@ func TestAnUnexpectedReplyIsAnError(t *testing.T) {
 	var batch Batch
 	c := callOf(take("a"), take("b"))
 	batch.Add(c.ops, c.others, c.results)
-	for _, reply := range []string{"", "OK", "\x01\x00\x01\x90", "\x01\x00\x01\x91", "\x01\x00\x01\x92\x01", "\x01\x00\x00\x92\xc2\xc2"} {
+	for _, reply := range []string{"", "OK", "\x94\x01\x00\x01\x90", "\x94\x01\x00\x01\x91", "\x94\x01\x00\x01\x92\x01", "\x94\x01\x00\x00\x92\xc2\xc2"} {
+		_, err := batch.Resolve(reply)
+		assert.ErrorContains(t, err, "unexpected reply", "%q", reply)
+	}
+
+	batch.Reset()
+	batch.Add(c.ops[:1], c.others, c.results[:1])
+	for _, reply := range []string{"", "OK", string(appendDoubles(nil, 1, 0, 0))} {
 		_, err := batch.Resolve(reply)
 		assert.ErrorContains(t, err, "unexpected reply", "%q", reply)
 	}

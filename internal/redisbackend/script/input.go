@@ -16,20 +16,23 @@ import (
 //	header    the time; milliseconds to add to each key's life, with which the script goes by that time; where the requests
 //	          start; the number of keys. For the general script also the way of reading, whether Redis is full, and each key's kind
 //	actions   see appendAction. Requests that are near each other share one
-//	requests  for the plain script a step for each operation: its counter, its action, whether the rest of the call is refused,
-//	          and whether it is its request's last. For the general one, each request's number of steps and its tally, and then
-//	          in each step the counter, the action, the group, the leases, the reservation and the deliveries
+//	requests  for the plain script only steps, each with the counter, the action, the kind, whether the rest of the call
+//	          passes (or after a request's first step, sameRequest), and whether it is the last step on its key. For the
+//	          general one, each request's number of steps and its tally, and then in each step the counter, the action,
+//	          the group, the leases, the reservation and the deliveries
 const (
 	headerSize  = 8 + 8 + 4 + 2
-	plainStep   = 2 + 4 + 1 + 1
+	plainStep   = 2 + 4 + 1 + 1 + 1
 	generalStep = 2 + 4 + 2 + 2 + 2 + 2
 )
 
+const sameRequest = 2
+
 // Where an action has what a script reads only when it needs it.
 const (
-	boundariesAt   = 3 + 7*doubleSize
+	boundariesAt   = 2 + 7*doubleSize
 	generalTermsAt = boundariesAt + 3*doubleSize
-	unreservedAt   = generalTermsAt + 3 + 3*doubleSize
+	unreservedAt   = generalTermsAt + 4 + 3*doubleSize
 	windowAt       = unreservedAt + doubleSize
 	maxHoldAt      = windowAt + doubleSize
 	parcelAt       = maxHoldAt + doubleSize
@@ -69,7 +72,7 @@ func (b *Batch) pack() []byte {
 		if general {
 			in = b.appendGeneralRequest(in, &b.requests[i])
 		} else {
-			in = b.appendPlainRequest(in, &b.requests[i])
+			in = b.appendPlainRequest(in, i)
 		}
 	}
 	b.input = in
@@ -119,13 +122,13 @@ func (b *Batch) appendActions(in []byte, general bool) []byte {
 }
 
 func appendAction(in []byte, a *store.Action, general bool) []byte {
-	in = append(in, byte(a.Algorithm), byte(a.Kind), byte(a.Role))
+	in = append(in, byte(a.Algorithm), byte(a.Role))
 	in = appendDoubles(in, a.Amount, a.Period, a.Capacity, a.Cost, a.Need, a.Cooldown, a.Horizon())
 	in = appendDoubles(in, a.Boundaries[:]...)
 	if !general {
 		return in
 	}
-	in = append(in, bit(a.Refundable), bit(a.NoOffence), bit(a.Unique))
+	in = append(in, byte(a.Kind), bit(a.Refundable), bit(a.NoOffence), bit(a.Unique))
 	in = appendDoubles(in, a.Lease, a.At, a.Retain, a.Unreserved, a.Window, a.MaxHold)
 	parcel := cmp.Or(a.Parcel, &store.Parcel{})
 	in = appendDoubles(in, parcel.Origin, parcel.Number, parcel.Refunded, parcel.Until)
@@ -159,12 +162,28 @@ func appendBilling(in []byte, b *algo.Billing) []byte {
 	return in
 }
 
-func (b *Batch) appendPlainRequest(in []byte, q *request) []byte {
-	for i := range q.ops {
-		s := b.steps[q.first+i]
+// appendPlainRequest starts with a look at each counter that could refuse the nth request after a take of it has spent.
+func (b *Batch) appendPlainRequest(in []byte, n int) []byte {
+	q := &b.requests[n]
+	othersPass := bit(q.others.Passes())
+	add := func(s step, kind store.Kind, lastOnKey bool) {
 		in = binary.LittleEndian.AppendUint16(in, s.counter)
 		in = binary.LittleEndian.AppendUint32(in, s.action)
-		in = append(in, bit(!q.others.Passes()), bit(i == len(q.ops)-1))
+		in = append(in, byte(kind), othersPass, bit(lastOnKey))
+		othersPass = sameRequest
+	}
+	steps := b.steps[q.first:][:len(q.ops)]
+	firstTake := 0
+	for firstTake < len(steps) && q.ops[firstTake].Kind != store.Take {
+		firstTake++
+	}
+	for i := len(steps) - 1; i > firstTake; i-- { // Backward, since the script has just read the last action if the request before was alike.
+		if q.ops[i].Role == store.Enforced {
+			add(steps[i], store.Peek, false)
+		}
+	}
+	for i, s := range steps {
+		add(s, q.ops[i].Kind, b.keys[s.counter-1].lastUse == n+1)
 	}
 	return in
 }

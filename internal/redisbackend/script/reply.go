@@ -33,7 +33,11 @@ const (
 // Resolve works out every result from the script's reply. It fails if the script and Go disagree on how many requests
 // passed, since the results would then not be what Redis has counted.
 func (b *Batch) Resolve(reply string) (Notes, error) {
-	notes, passes, err := b.read([]byte(reply))
+	readReply := b.read
+	if len(b.keys) == 1 && !b.AcrossSlots && b.Script() == &Plain {
+		readReply = b.readLone
+	}
+	notes, passes, err := readReply([]byte(reply))
 	if err != nil {
 		return 0, fmt.Errorf("unexpected reply from the script: %w", err)
 	}
@@ -75,9 +79,21 @@ func (b *Batch) Now() time.Time { return time.UnixMicro(int64(b.now)) }
 // Undone reports whether the script has left the nth request undone.
 func (b *Batch) Undone(n int) bool { return b.requests[n].undone }
 
+// readLone is read for the plain script's reply on one key.
+func (b *Batch) readLone(bytes []byte) (notes Notes, passes int64, err error) {
+	reply := doubles(bytes)
+	if reply.count() < 3 {
+		return 0, 0, fmt.Errorf("only %d bytes", len(reply))
+	}
+	b.now, notes, passes = reply.next(), Notes(reply.next()), int64(reply.next())
+	b.counters = append(b.counters[:0], store.Counter{State: decodeState(reply, b.keys[0].op.Algorithm)})
+	return notes, passes, nil
+}
+
 // read takes the time and the counters from a reply.
 func (b *Batch) read(reply []byte) (notes Notes, passes int64, err error) {
 	r := reader{rest: reply}
+	r.array()
 	b.now, notes, passes = float64(r.number()), Notes(r.number()), r.number()
 	if count := r.array(); r.err == nil && count != len(b.keys) {
 		r.err = fmt.Errorf("%d values for %d keys", count, len(b.keys))

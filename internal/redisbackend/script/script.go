@@ -50,7 +50,7 @@ var constants = map[string]int64{
 	"TTL_SLACK": 2, // Redis counts from a time that it rounded down, and the script rounds too.
 
 	"NO_TIME": int64(NoTime), "WHOLE_LOGS": int64(WholeLogs),
-	"PLAIN_STEP": plainStep, "GENERAL_STEP": generalStep, "GENERAL_HEADER_AT": headerSize + 1, "KEY_KINDS_AT": headerSize + 3,
+	"SAME_REQUEST": sameRequest, "PLAIN_STEP": plainStep, "GENERAL_STEP": generalStep, "GENERAL_HEADER_AT": headerSize + 1, "KEY_KINDS_AT": headerSize + 3,
 	"READ_TOGETHER": readTogether, "LOG_KEY": logKey, "SPENT_KEY": spentKey,
 	"BOUNDARIES_AT": boundariesAt, "GENERAL_TERMS_AT": generalTermsAt, "UNRESERVED_AT": unreservedAt, "WINDOW_AT": windowAt,
 	"MAX_HOLD_AT": maxHoldAt, "PARCEL_AT": parcelAt, "BILLING_AT": billingAt, "ESCALATION_AT": escalationAt,

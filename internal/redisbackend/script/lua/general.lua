@@ -61,8 +61,8 @@ end
 
 local function read_op(position)
   local key, action, group, leases_key, request, deliveries_key = unpack_from('<HI4HHHH', input, position)
-  local number, kind, role, amount, period, capacity, cost, need, cooldown, horizon = unpack_from('<BBBddddddd', input, action)
-  local refundable, no_offence, unique, lease, at, retain = unpack_from('<BBBddd', input, action + GENERAL_TERMS_AT)
+  local number, role, amount, period, capacity, cost, need, cooldown, horizon = unpack_from('<BBddddddd', input, action)
+  local kind, refundable, no_offence, unique, lease, at, retain = unpack_from('<BBBBddd', input, action + GENERAL_TERMS_AT)
   local billing = number == FIXED_WINDOW and unpack_from('<I4', input, action + BILLING_AT) or 0
   algorithms[number] = algorithms[number] or make_algorithm[number]()
   if leases_key > 0 then leases = leases or make_leases() end
@@ -265,4 +265,4 @@ if not written then return {err = (type(cause) == 'table' and cause.err or cause
 for key, log in pairs(logs or {}) do
   if found[key] ~= true then found[key] = log.reply() end
 end
-return cmsgpack.pack(now, notes, passes, found)
+return cmsgpack.pack({now, notes, passes, found})
