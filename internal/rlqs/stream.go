@@ -11,6 +11,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/status"
+
+	"envoy-rls/internal/grpcstream"
 )
 
 var (
@@ -46,7 +48,7 @@ func (s *Service) serve(_ any, server grpc.ServerStream) error {
 	defer s.book.close(p)
 	ctx, cancel := context.WithCancel(server.Context())
 	defer cancel()
-	in := &stream{Service: s, proxy: p, direct: make(chan []action), reports: newReports(grpc.ServerTransportStreamFromContext(ctx).(transport))}
+	in := &stream{Service: s, proxy: p, direct: make(chan []action), reports: newReports(grpcstream.Of(ctx))}
 	ended := make(chan error, 1)
 	go func() { ended <- in.read(ctx) }()
 
@@ -100,7 +102,7 @@ func (s *stream) read(ctx context.Context) (err error) {
 func (s *stream) readMessage(ctx context.Context) error {
 	var direct []action
 	size := 0
-	for s.reports.position() < s.reports.size {
+	for s.reports.position() < s.reports.size() {
 		actions, err := s.readField()
 		if err != nil {
 			return err
@@ -108,7 +110,7 @@ func (s *stream) readMessage(ctx context.Context) error {
 		for _, a := range actions {
 			direct, size = append(direct, a), size+len(a.id)
 		}
-		if len(direct) > 0 && (size > responseBytes || s.reports.position() == s.reports.size) {
+		if len(direct) > 0 && (size > responseBytes || s.reports.position() == s.reports.size()) {
 			select {
 			case s.direct <- direct:
 				direct, size = nil, 0

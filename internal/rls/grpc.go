@@ -2,9 +2,6 @@ package rls
 
 import (
 	"context"
-	"encoding/binary"
-	"errors"
-	"io"
 	"runtime"
 	"time"
 
@@ -14,7 +11,10 @@ import (
 	protocodec "google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/mem"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
+
+	"envoy-rls/internal/grpcstream"
 )
 
 // ServerOptions are what the service needs of its gRPC server: a transport that is tuned and bounded for many small
@@ -83,63 +83,34 @@ func (c codec) Marshal(message any) (mem.BufferSlice, error) {
 	return c.CodecV2.Marshal(message)
 }
 
-// transportStream is how grpc-go itself reads a message. The usual way in, through a codec, shows a message only once
-// all of it is in memory and fails the call if it is too large, so it can neither bound memory nor answer OVER_LIMIT.
-// grpc-go does not promise these methods; if a new version changes them, every test of a call fails.
-type transportStream interface {
-	ReadMessageHeader(header []byte) error
-	Read(size int) (mem.BufferSlice, error)
-}
+// streamSource is a gRPC call's one message.
+type streamSource struct{ stream grpcstream.Stream }
 
-type streamSource struct{ stream transportStream }
-
-func sourceOf(ctx context.Context) streamSource {
-	return streamSource{grpc.ServerTransportStreamFromContext(ctx).(transportStream)}
-}
+func sourceOf(ctx context.Context) streamSource { return streamSource{grpcstream.Of(ctx)} }
 
 func (s streamSource) read(ctx context.Context, budget *uploads) ([]byte, *upload, error) {
-	size, compressed, err := s.header()
+	message, err := grpcstream.Next(s.stream)
 	switch {
 	case err != nil:
-		return nil, nil, err
-	case compressed:
-		return inflate(ctx, budget, &messageReader{s, size})
-	case size <= smallMessage:
-		message, err := s.take(size)
-		return message, nil, err
+		return nil, nil, readError(err)
+	case message.Size > MaxMessageBytes:
+		return nil, nil, errMessageSize
+	case message.Compressed:
+		return inflate(ctx, budget, new(message))
 	}
 	return budget.read(ctx, 1, func() ([]byte, bool, error) {
-		piece, err := s.take(min(size, smallMessage))
-		size -= len(piece)
-		return piece, size == 0, err
+		piece, err := message.Take(smallMessage)
+		if err != nil {
+			return nil, false, readError(err)
+		}
+		return piece, message.Left == 0, nil
 	})
 }
 
-func (s streamSource) header() (size int, compressed bool, err error) {
-	var header [5]byte // whether it is compressed, then its length
-	if err := s.stream.ReadMessageHeader(header[:]); err != nil {
-		return 0, false, readError(err)
-	}
-	length := binary.BigEndian.Uint32(header[1:])
-	if length > MaxMessageBytes {
-		return 0, false, errMessageSize
-	}
-	return int(length), header[0] != 0, nil
-}
-
-func (s streamSource) take(size int) ([]byte, error) {
-	buffers, err := s.stream.Read(size)
-	if err != nil {
-		return nil, readError(err)
-	}
-	defer buffers.Free()
-	return buffers.Materialize(), nil
-}
-
-// readError tells a message that is cut short from a caller who has left.
+// readError tells a caller who has left from a message that is cut short or broken.
 func readError(err error) error {
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return errMalformed
+	if _, left := status.FromError(err); left {
+		return errAbandoned
 	}
-	return errAbandoned
+	return errMalformed
 }

@@ -93,7 +93,7 @@ func (s *Service) serveBy(ctx context.Context, from source, read reading) (respo
 	if a.hold > 0 {
 		hold(ctx, a.hold)
 	}
-	if ctx.Err() != nil {
+	if len(a.receipt) > 0 && ctx.Err() != nil {
 		s.Engine.Cancel(a.receipt, time.Now())
 	}
 	return a.response, nil
