@@ -10,21 +10,21 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 )
 
 const (
-	// Headroom is the garbage that may build up between collections. It is what the service makes in this much CPU time,
-	// so collecting takes the same share of that at any load. A quiet service spends most of it on waking up and on system
-	// calls, which leave no garbage, and so stays small.
-	interval = 100 * time.Millisecond
+	// Headroom is the garbage that may build up between collections. It is what the service makes in this much time, so
+	// collecting takes about a fiftieth of a core at any load, and a quiet service stays small.
+	interval = 200 * time.Millisecond
+	// keptInLull is the part of it that outlasts one quiet stretch, so that the next burst does not start from nothing.
+	keptInLull = 0.75
 
 	// Its bounds. The greatest is this many bytes or, if that is more, Go's default: as much as the live heap.
 	leastPercent   = 40 // of the live heap
-	maxHeadroom    = 32 << 20
+	maxHeadroom    = 40 << 20
 	defaultPercent = 100
 
 	minimumHeap = 4 << 20 // Go does not collect below this, times the percentage
@@ -44,9 +44,9 @@ var Apply = sync.OnceFunc(func() {
 
 // collection is the state of the heap after one.
 type collection struct {
-	cpu       time.Duration // used since the process began
-	allocated uint64        // bytes, likewise
-	live      uint64        // bytes, with the stacks and globals, of which the percentage is taken too
+	at        time.Time
+	allocated uint64 // bytes, since the process began
+	live      uint64 // bytes, with the stacks and globals, of which the percentage is taken too
 }
 
 func measure() collection {
@@ -54,9 +54,7 @@ func measure() collection {
 		{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}, {Name: "/gc/scan/globals:bytes"},
 	}
 	metrics.Read(samples)
-	var usage syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // It fails only for wrong arguments.
-	c := collection{cpu: time.Duration(usage.Utime.Nano() + usage.Stime.Nano()), allocated: samples[0].Value.Uint64()}
+	c := collection{at: time.Now(), allocated: samples[0].Value.Uint64()}
 	for _, s := range samples[1:] {
 		c.live += s.Value.Uint64()
 	}
@@ -79,12 +77,12 @@ func retune(t tuning) {
 
 // after judges the load over no less than the interval, so that a brief burst, such as the start, is not taken for it.
 func (t tuning) after(latest collection) tuning {
-	elapsed := latest.cpu - t.since.cpu
+	elapsed := latest.at.Sub(t.since.at)
 	if elapsed < interval {
 		return t
 	}
 	rate := float64(latest.allocated-t.since.allocated) / elapsed.Seconds()
-	return tuning{headroom: rate * interval.Seconds(), since: latest}
+	return tuning{headroom: max(rate*interval.Seconds(), t.headroom*keptInLull), since: latest}
 }
 
 func (t tuning) percent(live uint64) int {

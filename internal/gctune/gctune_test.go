@@ -16,18 +16,23 @@ func TestHeadroomFollowsTheLoad(t *testing.T) {
 		liveMiB, madeMiB uint64
 		want             int
 	}{
-		{4, 0, 40}, {4, 8, 100}, {4, 32, 400}, {4, 64, 800}, {4, 1000, 800},
-		{0, 1000, 800}, {8, 1000, 400}, {32, 1000, 100}, {100, 1000, 100}, {100, 4, 40},
+		{4, 0, 40}, {4, 8, 100}, {4, 32, 400}, {4, 64, 800}, {4, 1000, 1000},
+		{0, 1000, 1000}, {8, 1000, 500}, {40, 1000, 100}, {100, 1000, 100}, {100, 4, 40},
 	} {
-		previous := collection{cpu: time.Second, allocated: 7 << 20}
-		latest := collection{cpu: time.Second + 2*interval, allocated: previous.allocated + c.madeMiB<<20, live: c.liveMiB << 20}
+		previous := collection{at: time.Unix(1, 0), allocated: 7 << 20}
+		latest := collection{at: previous.at.Add(2 * interval), allocated: previous.allocated + c.madeMiB<<20, live: c.liveMiB << 20}
 		assert.Equal(t, c.want, tuning{since: previous}.after(latest).percent(latest.live), c)
 	}
 }
 
 func TestABriefBurstChangesNothing(t *testing.T) {
 	quiet := tuning{}
-	assert.Equal(t, quiet, quiet.after(collection{cpu: interval / 10, allocated: maxHeadroom}))
+	assert.Equal(t, quiet, quiet.after(collection{at: quiet.since.at.Add(interval / 10), allocated: maxHeadroom}))
+}
+
+func TestALullDoesNotTakeAllTheHeadroom(t *testing.T) {
+	busy := tuning{headroom: 32 << 20}
+	assert.InDelta(t, 24<<20, busy.after(collection{at: busy.since.at.Add(time.Minute)}).headroom, 1)
 }
 
 var garbage []byte
