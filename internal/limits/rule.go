@@ -8,6 +8,7 @@ import (
 	"regexp/syntax"
 	"slices"
 	"strings"
+	"sync/atomic"
 )
 
 // Rule is a node of a domain's descriptor tree. It selects entries by at most one of Values, CIDRs, Regex and Table;
@@ -169,13 +170,18 @@ type RuleSet struct {
 	Domains []*Domain // by name
 	Limits  []*Limit  // of all domains, each rule's before its children's
 
+	// Serial is greater than 0, and no other set's. It tells sets apart without keeping one in memory.
+	Serial uint64
+
 	byName map[string]*Domain
 }
+
+var ruleSetsMade atomic.Uint64
 
 // NewRuleSet links and indexes domains, which are the set's from then on. It does not validate them: where names or
 // selectors repeat, the first wins.
 func NewRuleSet(domains ...*Domain) *RuleSet {
-	s := &RuleSet{Domains: slices.Clone(domains), byName: make(map[string]*Domain, len(domains))}
+	s := &RuleSet{Domains: slices.Clone(domains), Serial: ruleSetsMade.Add(1), byName: make(map[string]*Domain, len(domains))}
 	slices.SortStableFunc(s.Domains, func(a, b *Domain) int { return cmp.Compare(a.Name, b.Name) })
 	for _, d := range s.Domains {
 		d.Settings = d.Settings.Or(builtIn)

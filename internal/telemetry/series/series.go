@@ -7,7 +7,6 @@ package series
 import (
 	"sync"
 	"sync/atomic"
-	"weak"
 
 	"envoy-rls/internal/limits"
 )
@@ -24,15 +23,15 @@ type Options[K comparable] struct {
 // Table holds a V for each key of the rules in force. While the rules have at most Max keys all have one from the
 // start, so that their first use shows as a rise. Past that the first Max to be used get one.
 //
-// It points to rules weakly, since the next load may need the memory of those that are no longer in force.
+// It knows rules only by their serial, since the next load may need the memory of those that are no longer in force.
 type Table[K comparable, V any] struct {
 	options Options[K]
 	index   atomic.Pointer[index[V]]
 
 	mu       sync.Mutex
 	entries  map[K]*Entry[K, V]
-	overflow *V                           // nil until needed
-	synced   weak.Pointer[limits.RuleSet] // that the entries' positions refer to; written under both locks
+	overflow *V     // nil until needed
+	synced   uint64 // the rules that the entries' positions refer to; written under both locks
 
 	syncing sync.Mutex
 }
@@ -45,7 +44,7 @@ type Entry[K comparable, V any] struct {
 }
 
 type index[V any] struct {
-	rules  weak.Pointer[limits.RuleSet]
+	rules  uint64
 	values []atomic.Pointer[V]
 }
 
@@ -58,7 +57,7 @@ func New[K comparable, V any](options Options[K]) *Table[K, V] {
 
 // At returns the value at a position of rules, which a reload may since have replaced. It calls key only the first time.
 func (t *Table[K, V]) At(rules *limits.RuleSet, position int, key func() K) *V {
-	if x := t.index.Load(); x.rules.Value() == rules {
+	if x := t.index.Load(); x.rules == rules.Serial {
 		if value := x.values[position].Load(); value != nil {
 			return value
 		}
@@ -69,15 +68,15 @@ func (t *Table[K, V]) At(rules *limits.RuleSet, position int, key func() K) *V {
 func (t *Table[K, V]) add(rules *limits.RuleSet, position int, key K) *V {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.index.Load().rules.Value() != rules && rules == t.options.Rules() {
-		t.index.Store(&index[V]{rules: weak.Make(rules), values: make([]atomic.Pointer[V], t.options.Size(rules))})
+	if t.index.Load().rules != rules.Serial && rules == t.options.Rules() {
+		t.index.Store(&index[V]{rules: rules.Serial, values: make([]atomic.Pointer[V], t.options.Size(rules))})
 	}
 	place := -1
-	if rules == t.synced.Value() {
+	if rules.Serial == t.synced {
 		place = position
 	}
 	value := t.valueOf(key, place)
-	if x := t.index.Load(); x.rules.Value() == rules {
+	if x := t.index.Load(); x.rules == rules.Serial {
 		x.values[position].Store(value)
 	}
 	return value
@@ -105,15 +104,15 @@ func (t *Table[K, V]) Entries() (*limits.RuleSet, []Entry[K, V]) {
 	defer t.syncing.Unlock()
 	rules := t.options.Rules()
 	var positions map[K]int
-	if rules != t.synced.Value() {
+	if rules.Serial != t.synced {
 		positions = t.options.Positions(rules)
 	}
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if rules != t.synced.Value() {
+	if rules.Serial != t.synced {
 		t.adopt(positions)
-		t.synced = weak.Make(rules)
+		t.synced = rules.Serial
 	}
 	entries := make([]Entry[K, V], 0, len(t.entries)+1)
 	for _, entry := range t.entries {
