@@ -161,37 +161,27 @@ func (e *Engine) Decide(call *limits.Call, now time.Time) *Verdict {
 	m, p := newMemory(), e.policyAt(now)
 	call = phased(m, p, call, now)
 	matched := p.match(m, call, now)
-
-	holds := !e.options.Shadow && matched.mayHold(call)
-	crowded := holds && !e.holds.reserve(now, e.options.MaxHeld/e.Replicas())
-	options := planOptions{
-		allQuotas: e.options.Quota, noHold: crowded, patient: e.options.AwaitPlaces && !e.options.Shadow,
-		stopAtDebt: e.options.StopAtDebt, refunded: &e.refunded,
+	var v *Verdict
+	var waited time.Duration
+	if matched.mayWait() && !e.options.Shadow {
+		v, waited = e.decideWaiting(m, call, matched, now)
+	} else {
+		v = e.decide(m, call, matched, now, e.planOptions())
 	}
+	v.Report = !slices.ContainsFunc(call.Descriptors, func(d limits.Descriptor) bool { return !d.Reports() })
+	e.observe(call, v, time.Since(now)-waited)
+	return v
+}
+
+func (e *Engine) decide(m *memory, call *limits.Call, matched matched, now time.Time, options planOptions) *Verdict {
 	plan := matched.plan(m, call, now, options)
 	e.adopt(call, plan, now)
 	results := e.coordinator(m, plan, now, call).run()
-	v := conclude(m, matched, plan, results, e.options.Shadow)
+	return conclude(m, matched, plan, results, e.options.Shadow)
+}
 
-	var waited time.Duration
-	turnedAway := false
-	if v.Code == Refused && options.patient {
-		waited, turnedAway = e.awaitPlace(m, call, matched, options)
-	}
-	if waited > 0 {
-		v = conclude(m, matched, m.plan, results, false)
-	}
-	if crowded || turnedAway {
-		v.blameCrowding(call)
-	}
-	if holds && !crowded {
-		e.holds.keep(now.Add(waited), v.Hold)
-	}
-	v.Report = !slices.ContainsFunc(call.Descriptors, func(d limits.Descriptor) bool { return !d.Reports() })
-	if len(e.options.Observers) > 0 {
-		e.observe(call, v, time.Since(now)-waited)
-	}
-	return v
+func (e *Engine) planOptions() planOptions {
+	return planOptions{allQuotas: e.options.Quota, stopAtDebt: e.options.StopAtDebt, refunded: &e.refunded}
 }
 
 // adopt brings counters up to usage that is stored elsewhere.

@@ -47,6 +47,38 @@ func (b *holdBudget) keep(now time.Time, hold time.Duration) {
 	}
 }
 
+// mayWait reports whether a call has a limit that can delay its reply.
+func (m matched) mayWait() bool {
+	return slices.ContainsFunc(m.applied, func(a applied) bool {
+		traits := a.Limit.Algorithm.Traits()
+		return traits.Holds || traits.Places
+	})
+}
+
+// decideWaiting decides such a call, within the budget. waited is the time that it has spent waiting for a place.
+func (e *Engine) decideWaiting(m *memory, call *limits.Call, matched matched, now time.Time) (v *Verdict, waited time.Duration) {
+	holds := matched.mayHold(call)
+	options := e.planOptions()
+	options.noHold = holds && !e.holds.reserve(now, e.options.MaxHeld/e.Replicas())
+	options.patient = e.options.AwaitPlaces
+	v = e.decide(m, call, matched, now, options)
+
+	turnedAway := false
+	if v.Code == Refused && options.patient {
+		waited, turnedAway = e.awaitPlace(m, call, matched, options)
+	}
+	if waited > 0 {
+		v = conclude(m, matched, m.plan, m.coordination.results, false)
+	}
+	if options.noHold || turnedAway {
+		v.blameCrowding(call)
+	}
+	if holds && !options.noHold {
+		e.holds.keep(now.Add(waited), v.Hold)
+	}
+	return v, waited
+}
+
 // mayHold reports whether a leaky bucket could delay the call's reply.
 func (m matched) mayHold(call *limits.Call) bool {
 	for i := range m.applied {

@@ -230,19 +230,24 @@ func (m *lastStates) makeRoom(shard *lastStateShard, now uint32) {
 	}
 }
 
-// advanced returns the usage as it will be at an instant, if nobody adds to it.
-func (s lastState) advanced(op *store.Op, now float64) algo.State {
-	if s.At-now > op.Horizon() {
-		s.State = algo.State{}
+// advanced returns a counter's usage as it will be at an instant, if nobody adds to it.
+func advanced(usage algo.State, op *store.Op, now float64) algo.State {
+	if usage.At-now > op.Horizon() {
+		usage = algo.State{}
 	}
-	op.Algorithm.Arithmetic().Advance(&s.State, &op.Terms, now)
-	return s.State
+	op.Algorithm.Arithmetic().Advance(&usage, &op.Terms, now)
+	return usage
+}
+
+// leftOf returns the balance of that.
+func leftOf(usage algo.State, op *store.Op, now float64) float64 {
+	usage = advanced(usage, op, now)
+	return op.Algorithm.Arithmetic().Left(&usage, &op.Terms, now)
 }
 
 func (s lastState) left(op *store.Op, now float64) float64 {
 	if s.sequence == 0 {
 		return op.Capacity
 	}
-	usage := s.advanced(op, now)
-	return op.Algorithm.Arithmetic().Left(&usage, &op.Terms, now)
+	return leftOf(s.State, op, now)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"envoy-rls/internal/ledger"
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/limits/table"
 	"envoy-rls/internal/store"
@@ -11,7 +12,7 @@ import (
 
 // Inspect reads the counters of a call's descriptors, and changes none. Each outcome is that of a cost of 1.
 func (e *Engine) Inspect(call *limits.Call, now time.Time) (*Verdict, error) {
-	return e.operate(e.policyAt(now), call, now, store.Peek, nil)
+	return e.InspectAt(call, now, nil)
 }
 
 // CostOf gives what a call would cost a limit on one of its counters: at least 1.
@@ -19,62 +20,67 @@ type CostOf func(*limits.Limit, limits.CounterID) float64
 
 // InspectAt is [Engine.Inspect] with each outcome that of another cost.
 func (e *Engine) InspectAt(call *limits.Call, now time.Time, cost CostOf) (*Verdict, error) {
-	return e.operate(e.policyAt(now), call, now, store.Peek, cost)
+	m, p := newMemory(), e.policyAt(now)
+	call = phased(m, p, call, now)
+	matched := p.match(m, call, now)
+	plan := matched.plan(m, call, now, planOptions{only: store.Peek})
+	for i := 0; i < len(plan) && cost != nil; i++ {
+		plan[i].Need = cost(plan[i].Limit, plan[i].Counter)
+	}
+	e.adopt(call, plan, now)
+	return concludeForOperator(m, matched, plan, e.coordinator(m, plan, now, call).runForOperator())
 }
 
 // Reset clears the usage, cooldown, offences and reservations of a call's descriptors, in the store and in this replica.
 func (e *Engine) Reset(call *limits.Call, now time.Time) (*Verdict, error) {
-	// A counter that an override has set aside is back in use when that ends.
-	return e.operate(e.policyAt(now).counting(), call, now, store.Clear, nil)
-}
-
-func (e *Engine) operate(p *policy, call *limits.Call, now time.Time, kind store.Kind, cost CostOf) (*Verdict, error) {
-	m := newMemory()
+	// A counter that an override or a row has set aside is back in use when that ends.
+	m, p := newMemory(), e.policyAt(now).counting()
 	call = phased(m, p, call, now)
 	matched := p.match(m, call, now)
 	for i, a := range matched.applied {
-		if kind == store.Clear && a.Limit.Blocked() {
+		if a.Limit.Blocked() {
 			matched.applied[i].Limit = a.Limit.BeforeRow()
 		}
 	}
-	plan := matched.plan(m, call, now, planOptions{only: kind})
-	if cost != nil {
-		for i := range plan {
-			plan[i].Need = cost(plan[i].Limit, plan[i].Counter)
-		}
-	}
+	plan := matched.plan(m, call, now, planOptions{only: store.Clear})
 	e.adopt(call, plan, now)
-	var ifFailed map[int]func()
-	if kind == store.Clear {
-		ifFailed = e.forget(plan, now)
+	undelivered := make([]ledger.Loss, len(plan))
+	for i := range plan {
+		undelivered[i] = e.forget(&plan[i], now)
 	}
-	c := e.coordinator(m, plan, now, call)
-	c.forOperator = true
-	results := c.run()
-	for i, failed := range ifFailed {
-		if results[i].Err != nil {
-			failed()
+	results := e.coordinator(m, plan, now, call).runForOperator()
+	for i := range results {
+		if results[i].Err != nil && undelivered[i] != (ledger.Loss{}) && e.options.Dropped != nil {
+			e.options.Dropped(undelivered[i])
 		}
 	}
+	return concludeForOperator(m, matched, plan, results)
+}
+
+// forget clears all that this replica has of a counter. It returns what is lost if the store then keeps the counter.
+func (e *Engine) forget(p *Planned, now time.Time) ledger.Loss {
+	if p.Offline || e.options.Fallback == nil {
+		return ledger.Loss{}
+	}
+	e.last.forget(p.Counter)
+	loss := e.ledger.Forget(&p.Op, now) // First, or the share would start from it again.
+	e.options.Fallback.Do(store.Request{Ops: []store.Op{p.Op}, Now: now}, make([]store.Result, 1))
+	return loss
+}
+
+func (c *coordinator) runForOperator() []result {
+	c.forOperator = true
+	return c.run()
+}
+
+// concludeForOperator gives no verdict unless the store has answered for every counter.
+func concludeForOperator(m *memory, matched matched, plan Plan, results []result) (*Verdict, error) {
 	for i := range results {
 		if err := results[i].Err; err != nil {
 			return nil, err
 		}
 	}
 	return conclude(m, matched, plan, results, false), nil
-}
-
-// forget clears all that this replica has of a plan's counters. It returns what to call for an operation that the store fails.
-func (e *Engine) forget(plan Plan, now time.Time) (ifFailed map[int]func()) {
-	ifFailed = map[int]func(){}
-	for i := range plan {
-		if op := plan[i].Op; !plan[i].Offline && e.options.Fallback != nil {
-			e.last.forget(op.Counter)
-			ifFailed[i] = e.ledger.Forget(&op, now)
-			e.options.Fallback.Do(store.Request{Ops: []store.Op{op}, Now: now}, make([]store.Result, 1))
-		}
-	}
-	return ifFailed
 }
 
 // Preview matches a call against rules and tables, and gives the verdict that it would get from unused counters.

@@ -58,8 +58,7 @@ func (c *coordinator) askShares() {
 
 // hasLess reports whether one state of a share has less left than another, and no less of a cooldown.
 func hasLess(s, other store.State, op *store.Op, now float64) bool {
-	left := func(usage algo.State) float64 { return lastState{usage, hearing{sequence: 1}}.left(op, now) }
-	return left(s.State) < left(other.State) && s.CooldownEnd >= other.CooldownEnd
+	return leftOf(s.State, op, now) < leftOf(other.State, op, now) && s.CooldownEnd >= other.CooldownEnd
 }
 
 // shareOf cuts an operation down to one replica's part of its limit, whose refusals start no cooldown.
@@ -99,7 +98,7 @@ func (e *Engine) opening(whole *store.Op, terms *algo.Terms, last lastState, rep
 	if whole.Algorithm.Traits().Places {
 		return s
 	}
-	arithmetic, usage := whole.Algorithm.Arithmetic(), last.advanced(whole, now)
+	arithmetic, usage := whole.Algorithm.Arithmetic(), advanced(last.State, whole, now)
 	left := divide(arithmetic.Left(&usage, &whole.Terms, now), replicas)
 	s.State = scaled(usage, whole.Algorithm.Traits(), terms.Capacity, whole.Capacity)
 	if excess := arithmetic.Left(&s.State, terms, now) - left; excess > 0 {

@@ -40,6 +40,11 @@ type Loss struct {
 	Settle   bool // the end of a reservation is lost, so its estimate stands. Otherwise it is a counter's usage
 }
 
+func (l Loss) between(from, to float64) Loss {
+	l.From, l.To = time.UnixMicro(int64(from)), time.UnixMicro(int64(to))
+	return l
+}
+
 // Ledger is safe for concurrent use.
 type Ledger struct {
 	options Options
@@ -133,8 +138,7 @@ func (l *Ledger) close(class int, counter limits.CounterID, a *account) {
 
 func (l *Ledger) lose(loss Loss, from, to float64) {
 	if l.options.Dropped != nil {
-		loss.From, loss.To = time.UnixMicro(int64(from)), time.UnixMicro(int64(to))
-		l.options.Dropped(loss)
+		l.options.Dropped(loss.between(from, to))
 	}
 }
 
@@ -145,17 +149,17 @@ func (l *Ledger) signal() {
 	}
 }
 
-// Forget drops the usage of an operation's counter, which is being reset. If the store then fails to, the caller must call
-// failed, which counts that usage as lost.
-func (l *Ledger) Forget(op *store.Op, now time.Time) (failed func()) {
+// Forget drops the usage of an operation's counter, which is being reset. It returns what is lost should the store fail to
+// reset it, or the zero Loss if there was no usage.
+func (l *Ledger) Forget(op *store.Op, now time.Time) Loss {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	a := l.classes[classOf(op)][op.Counter]
 	if a == nil {
-		return func() {}
+		return Loss{}
 	}
 	l.close(classOf(op), op.Counter, a)
-	return func() { l.lose(Loss{}, a.parcels[0].at, l.options.StoreTime(now)) }
+	return Loss{}.between(a.parcels[0].at, l.options.StoreTime(now))
 }
 
 // Abandon drops all usage, as lost.
