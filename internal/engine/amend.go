@@ -38,7 +38,7 @@ func (c *coordinator) sendUndos(from source) {
 		r, reply := &c.results[i], &c.replies[n]
 		r.Left, r.Window, r.Hold, r.Wait, r.Reserved = r.Before, 0, 0, 0, false
 		if reply.Err != nil {
-			c.owe(c.ops[n], reply.Err, true, c.now)
+			c.owe(&c.ops[n], reply.Err, true, c.now)
 		} else if from == fromStore {
 			r.Used, r.Open, r.Wait, r.Reset = reply.Used, reply.Open, reply.Wait, reply.Reset
 		}
@@ -66,7 +66,7 @@ func (c *coordinator) chargeReports() {
 		if reply, r := &c.replies[n], &c.results[i]; reply.Err == nil {
 			r.Left, r.Used, r.Wait, r.Reset = reply.Left, reply.Used, reply.Wait, reply.Reset
 		} else {
-			c.owe(c.ops[n], reply.Err, true, c.now)
+			c.owe(&c.ops[n], reply.Err, true, c.now)
 		}
 	}
 	c.sent = c.sent[:0]

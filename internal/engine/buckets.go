@@ -120,7 +120,7 @@ func (e *Engine) Charge(charges []Charge, now time.Time) []Reading {
 	readings := make([]Reading, len(charges))
 	for i, c := range charges {
 		if err := results[i].Err; err != nil {
-			e.owe(ops[i], err, true, now)
+			e.owe(&ops[i], err, true, now)
 			readings[i].Result = e.lastKnown(ops[i], err, now)
 			readings[i].Failure = e.modeOf(&Planned{Op: ops[i], applied: applied{Limit: c.Meter.Limit}, failureMode: c.Meter.failureMode}, err)
 			continue
@@ -138,7 +138,7 @@ func (e *Engine) Charge(charges []Charge, now time.Time) []Reading {
 func (e *Engine) lastKnown(op store.Op, err error, now time.Time) store.Result {
 	at := e.last.storeTime(now)
 	op.Kind, op.Cost = store.Peek, 0
-	counter := store.NewCounter(e.opening(&op, &op.Terms, e.last.of(op.Counter), 1, at), &op)
+	counter := store.NewCounter(e.opening(&op, &op.Terms, new(e.last.of(op.Counter)), 1, at), &op)
 	var results [1]store.Result
 	store.Apply([]store.Op{op}, store.Tally{}, []*store.Counter{counter}, at, results[:])
 	results[0].Err = err

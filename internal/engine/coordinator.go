@@ -52,6 +52,9 @@ type coordinator struct {
 	known   []store.Counter  // of a refusal that is being repeated
 	knownOf []*store.Counter // for each operation
 
+	lasts []lastState // of the counters whose shares are being asked
+	bases []uint64    // the sequence of each
+
 	peeked map[limits.CounterID]peekState // of a split call
 }
 

@@ -142,7 +142,7 @@ func (c *coordinator) withdrawRefusals() {
 	c.send(store.Tally{Refused: true}, true)
 	for n := range c.sent {
 		if err := c.replies[n].Err; err != nil {
-			c.owe(c.ops[n], err, false, c.now)
+			c.owe(&c.ops[n], err, false, c.now)
 		}
 	}
 	c.sent = c.sent[:0]

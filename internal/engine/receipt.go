@@ -88,7 +88,7 @@ func (e *Engine) Cancel(receipt Receipt, now time.Time) {
 		var result [1]store.Result
 		to.Do(store.Request{Ops: []store.Op{op}, Now: now}, result[:])
 		if err := result[0].Err; err != nil {
-			e.owe(op, err, false, now)
+			e.owe(&op, err, false, now)
 		}
 	}
 }

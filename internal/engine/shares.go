@@ -12,8 +12,8 @@ import (
 type Shares interface {
 	store.Store
 	// DoFrom is Do, in one step. A counter that was not last begun from bases[i] is shown to start, with the time of its last
-	// change, and begins anew if that gives a state.
-	DoFrom(r store.Request, bases []uint64, start func(i int, old store.State, changedAt float64) *store.State, results []store.Result)
+	// change, and begins anew from the state that it gives, if it gives one.
+	DoFrom(r store.Request, bases []uint64, start func(i int, old store.State, changedAt float64) (store.State, bool), results []store.Result)
 }
 
 // deliveryTime is how long after an outage the store may still lack what other replicas admitted in it.
@@ -25,26 +25,24 @@ const deliveryTime = 15 * time.Second
 // and a store that comes and goes refills nothing.
 func (c *coordinator) askShares() {
 	now, replicas := store.Instant(c.now), c.Replicas()
-	var lasts []lastState
-	var bases []uint64
+	c.lasts, c.bases = c.lasts[:0], c.bases[:0]
 	for i := range c.plan {
 		if c.results[i].from == awaitingShare {
 			last := c.last.of(c.plan[i].Counter)
-			lasts, bases = append(lasts, last), append(bases, last.sequence)
-			c.queue(i, askOfShare(c.plan[i].Op, last, replicas, now))
+			c.lasts, c.bases = append(c.lasts, last), append(c.bases, last.sequence)
+			c.queue(i, askOfShare(&c.plan[i].Op, &last, replicas, now))
 		}
 	}
 	if len(c.sent) == 0 {
 		return
 	}
-	start := func(n int, old store.State, changedAt float64) *store.State {
-		anew := c.opening(&c.plan[c.sent[n]].Op, &c.ops[n].Terms, lasts[n], replicas, now)
-		if lasts[n].heardAt-changedAt < store.Micros(deliveryTime) && hasLess(old, anew, &c.ops[n], now) {
-			return nil // What the others have drawn on their shares would come back as this one's.
-		}
-		return &anew
+	start := func(n int, old store.State, changedAt float64) (store.State, bool) {
+		anew := c.opening(&c.plan[c.sent[n]].Op, &c.ops[n].Terms, &c.lasts[n], replicas, now)
+		// So soon after an outage, what the others have drawn on their shares would come back as this one's.
+		recent := changedAt != 0 && c.lasts[n].heardAt-changedAt < store.Micros(deliveryTime)
+		return anew, !recent || !hasLess(old, anew, &c.ops[n], now)
 	}
-	c.options.Fallback.DoFrom(c.request(c.tally(false), false), bases, start, c.replies)
+	c.options.Fallback.DoFrom(c.request(c.tally(false), false), c.bases, start, c.replies)
 	for n, i := range c.sent {
 		r := &c.results[i]
 		c.replies[n].Err = r.Err
@@ -78,13 +76,13 @@ func divide(amount float64, replicas int) float64 { return math.Ceil(amount / fl
 
 // askOfShare is shareOf for a call. A share that has not been drawn on accepts one request as large as all that was left, or
 // else no replica could ever accept it. The share of a cap is the places that this replica has seen come free.
-func askOfShare(whole store.Op, last lastState, replicas int, now float64) store.Op {
-	op := shareOf(whole, replicas)
+func askOfShare(whole *store.Op, last *lastState, replicas int, now float64) store.Op {
+	op := shareOf(*whole, replicas)
 	if op.Algorithm.Traits().Places {
 		if now < last.heardAt+op.Lease { // After that, the places that were taken have all come free.
 			op.Capacity = max(op.Capacity-last.Used+last.freed(), 0)
 		}
-	} else if left := min(last.left(&whole, now), whole.Capacity); op.Need <= left {
+	} else if left := min(last.left(whole, now), whole.Capacity); op.Need <= left {
 		op.Need = min(op.Need, divide(left, replicas))
 	} else if op.Need <= whole.Capacity {
 		op.Need = min(op.Need, op.Capacity)
@@ -93,19 +91,32 @@ func askOfShare(whole store.Op, last lastState, replicas int, now float64) store
 }
 
 // opening returns the state that a share starts from: its part of what was left, less this replica's undelivered usage.
-func (e *Engine) opening(whole *store.Op, terms *algo.Terms, last lastState, replicas int, now float64) store.State {
+func (e *Engine) opening(whole *store.Op, terms *algo.Terms, last *lastState, replicas int, now float64) store.State {
 	s := store.State{CooldownEnd: last.cooldownEnd}
 	if whole.Algorithm.Traits().Places {
 		return s
 	}
-	arithmetic, usage := whole.Algorithm.Arithmetic(), advanced(last.State, whole, now)
-	left := divide(arithmetic.Left(&usage, &whole.Terms, now), replicas)
-	s.State = scaled(usage, whole.Algorithm.Traits(), terms.Capacity, whole.Capacity)
-	if excess := arithmetic.Left(&s.State, terms, now) - left; excess > 0 {
-		arithmetic.Spend(&s.State, terms, excess, now)
+	if last.sequence != 0 {
+		s.State = partOf(advanced(last.State, whole, now), &whole.Terms, terms, replicas, now)
 	}
-	e.ledger.Undelivered(whole, func(cost, at float64) { arithmetic.Backdate(&s.State, terms, cost, min(at, now), now) })
+	e.ledger.Undelivered(whole, func(cost, at float64) {
+		usage, arithmetic := s.State, whole.Algorithm.Arithmetic()
+		arithmetic.Advance(&usage, terms, now)
+		arithmetic.Backdate(&usage, terms, cost, min(at, now), now)
+		s.State = usage
+	})
 	return s
+}
+
+// partOf returns a usage that leaves a share one replica's part of what the whole counter has left.
+func partOf(usage algo.State, whole, share *algo.Terms, replicas int, now float64) algo.State {
+	arithmetic := whole.Algorithm.Arithmetic()
+	left := divide(arithmetic.Left(&usage, whole, now), replicas)
+	part := scaled(usage, whole.Algorithm.Traits(), share.Capacity, whole.Capacity)
+	if excess := arithmetic.Left(&part, share, now) - left; excess > 0 {
+		arithmetic.Spend(&part, share, excess, now)
+	}
+	return part
 }
 
 // scaled multiplies each count of a state by part/whole, and rounds it down.

@@ -90,7 +90,7 @@ func (c *coordinator) refusePeeked() {
 			r.Result = reply
 			continue
 		}
-		c.owe(p.Op, reply.Err, p.Kind != store.Take, c.now)
+		c.owe(&p.Op, reply.Err, p.Kind != store.Take, c.now)
 		if !r.Fits && !r.Cooling && r.RefusalWrites { // The step may still be on its way.
 			r.Wait = max(r.Wait, time.Duration(p.CooldownAfter(int(r.Offences)))*time.Microsecond)
 		}

@@ -167,11 +167,7 @@ func (l *Ledger) send(ops []store.Op, now time.Time) (arrived int) {
 			l.options.Heard(&ops[i], &results[i])
 			arrived++
 		} else if op.Kind != store.Deliver {
-			store.OnceKnown(results[i].Err, func(late store.Result) {
-				if late.Err != nil {
-					l.Keep(op, op.At)
-				}
-			})
+			l.keepUnlessRun(op, results[i].Err)
 		}
 	}
 	return arrived

@@ -1,6 +1,10 @@
 package ledger
 
-import "envoy-rls/internal/store"
+import (
+	"errors"
+
+	"envoy-rls/internal/store"
+)
 
 // MaxKept is how many settles and undos may wait, which is about 16 MiB.
 const MaxKept = 65_536
@@ -52,4 +56,18 @@ func (l *Ledger) takeKept(most int) []store.Op {
 		l.kept = nil
 	}
 	return taken
+}
+
+// keepUnlessRun keeps an operation again whose delivery has failed with err, once it is known not to have run.
+func (l *Ledger) keepUnlessRun(op store.Op, err error) {
+	unanswered, sent := errors.AsType[*store.UnansweredError](err)
+	if !sent {
+		l.Keep(op, op.At)
+		return
+	}
+	unanswered.Then(func(late *store.Result) {
+		if late.Err != nil {
+			l.Keep(op, op.At)
+		}
+	})
 }

@@ -86,7 +86,7 @@ func (b *Backend) Do(r store.Request, results []store.Result) {
 // DoFrom is Do, in one step, for counters that are made from something else. bases[i] names what the counter of Ops[i] is to be
 // made from. If it was made from anything else, start is shown it with the time of its last change, and may give a state for it
 // to begin anew with. It then has no reservations.
-func (b *Backend) DoFrom(r store.Request, bases []uint64, start func(i int, old store.State, changedAt float64) *store.State, results []store.Result) {
+func (b *Backend) DoFrom(r store.Request, bases []uint64, start func(i int, old store.State, changedAt float64) (store.State, bool), results []store.Result) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for i := range r.Ops {
@@ -95,9 +95,10 @@ func (b *Backend) DoFrom(r store.Request, bases []uint64, start func(i int, old 
 		if b.open[id] != nil || old.basis == bases[i] && old.changedAt != 0 {
 			continue
 		}
-		b.open[id] = &openCounter{Counter: store.Counter{State: old.state, Changed: true}, basis: bases[i]}
-		if anew := start(i, old.state, old.changedAt); anew != nil {
-			b.open[id].State = *anew
+		c := &openCounter{Counter: store.Counter{State: old.state, Changed: true}, basis: bases[i]}
+		b.open[id] = c
+		if state, anew := start(i, old.state, old.changedAt); anew {
+			c.State = state
 			b.table.drop(leasesID(id, 0))
 		}
 	}

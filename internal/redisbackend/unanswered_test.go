@@ -14,9 +14,10 @@ import (
 
 func requireUnanswered(t *testing.T, err error) (late <-chan store.Result) {
 	t.Helper()
-	require.ErrorAs(t, err, new(*store.UnansweredError))
+	var unanswered *store.UnansweredError
+	require.ErrorAs(t, err, &unanswered)
 	answer := make(chan store.Result, 1)
-	store.OnceKnown(err, func(r store.Result) { answer <- r })
+	unanswered.Then(func(r *store.Result) { answer <- *r })
 	return answer
 }
 

@@ -22,7 +22,7 @@ type UnansweredError struct {
 
 	mu     sync.Mutex
 	answer *Result
-	then   func(Result)
+	then   func(*Result)
 }
 
 func (u *UnansweredError) Error() string { return u.Cause.Error() }
@@ -36,24 +36,18 @@ func (u *UnansweredError) Answer(r Result) {
 	then := u.then
 	u.mu.Unlock()
 	if then != nil {
-		then(r)
+		then(&r)
 	}
 }
 
-// OnceKnown calls f when it is known what became of an operation that failed with err: with a result, or with an error
-// that says that it did not run. That may be at once, or never. It may be used once for each error, and f must not block.
-func OnceKnown(err error, f func(Result)) {
-	u, sent := errors.AsType[*UnansweredError](err)
-	if !sent {
-		f(Result{Err: err})
-		return
-	}
+// Then has f called with the answer, which may be at once, or never. It may be used once, and f must not block.
+func (u *UnansweredError) Then(f func(*Result)) {
 	u.mu.Lock()
 	u.then = f
 	answer := u.answer
 	u.mu.Unlock()
 	if answer != nil {
-		f(*answer)
+		f(answer)
 	}
 }
 

@@ -33,6 +33,12 @@ const (
 // Span is a stretch of time, with both its ends, in milliseconds since the epoch.
 type Span struct{ From, To int64 }
 
+// continues reports whether a span is part of the same trouble as an earlier one. A replica that is overloaded drops usage
+// thousands of times a second, and must not spend its time on a list of them.
+func (s Span) continues(earlier Span) bool {
+	return earlier.From <= s.From && s.From < earlier.To+time.Second.Milliseconds()
+}
+
 // Spans are in order, and none touches another.
 type Spans []Span
 
@@ -102,13 +108,18 @@ func New(stored *tables.Own, watch Watch, log *zap.Logger) *Record {
 func (r *Record) Add(from, to time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.unsent = r.unsent.with(Span{from.UnixMilli(), to.UnixMilli()})
+	span := Span{from.UnixMilli(), to.UnixMilli()}
+	if n := len(r.unsent); n > 0 && span.continues(r.unsent[n-1]) {
+		r.unsent[n-1].To = max(r.unsent[n-1].To, span.To)
+	} else {
+		r.unsent = r.unsent.with(span)
+	}
 }
 
 func (r *Record) waiting() Spans {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.unsent
+	return slices.Clone(r.unsent)
 }
 
 // Run watches the store, and shares what is added, until ctx ends.
@@ -155,7 +166,7 @@ func (r *Record) Flush(ctx context.Context) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.unsent = slices.DeleteFunc(slices.Clone(r.unsent), func(s Span) bool { return slices.Contains(sent, s) })
+	r.unsent = slices.DeleteFunc(r.unsent, func(s Span) bool { return slices.Contains(sent, s) })
 }
 
 // Read returns the gaps as of now. If the store fails, it returns the error and those that this replica knows of.

@@ -44,3 +44,14 @@ func TestPastTheBoundTheOldestSpansAreJoined(t *testing.T) {
 	assert.Len(t, spans, maxSpans)
 	assert.Equal(t, Spans{{0, 51}, {60, 61}}, spans[:2])
 }
+
+func TestAFloodOfLossesIsOneSpan(t *testing.T) {
+	log := zap.NewNop()
+	r := New(tables.NewOwn(nil, "gaps", log, nil), nil, log)
+	for ms := int64(5000); ms <= 9000; ms += 2 {
+		r.Add(time.UnixMilli(ms), time.UnixMilli(ms))
+	}
+	r.Add(time.UnixMilli(10_000), time.UnixMilli(10_001))
+	r.Add(time.UnixMilli(1000), time.UnixMilli(2000))
+	assert.Equal(t, Spans{{1000, 2000}, {5000, 9000}, {10_000, 10_001}}, r.waiting())
+}
