@@ -39,6 +39,7 @@ type Backend struct {
 
 	// For the request being decided.
 	open     map[limits.CounterID]*openCounter
+	opened   []openCounter
 	counters []*store.Counter
 }
 
@@ -95,14 +96,20 @@ func (b *Backend) DoFrom(r store.Request, bases []uint64, start func(i int, old 
 		if b.open[id] != nil || old.basis == bases[i] && old.changedAt != 0 {
 			continue
 		}
-		c := &openCounter{Counter: store.Counter{State: old.state, Changed: true}, basis: bases[i]}
-		b.open[id] = c
+		c := b.openAs(id, old.state, bases[i])
+		c.Changed = true
 		if state, anew := start(i, old.state, old.changedAt); anew {
 			c.State = state
 			b.table.drop(leasesID(id, 0))
 		}
 	}
 	b.apply(r.Ops, r.Others, b.now(&r), results)
+}
+
+func (b *Backend) openAs(id limits.CounterID, state store.State, basis uint64) *openCounter {
+	b.opened = append(b.opened, openCounter{Counter: store.Counter{State: state}, basis: basis})
+	b.open[id] = &b.opened[len(b.opened)-1]
+	return b.open[id]
 }
 
 func (b *Backend) now(r *store.Request) float64 {
@@ -118,7 +125,7 @@ func (b *Backend) apply(ops []store.Op, others store.Tally, now float64, results
 		id := ops[i].Counter
 		if b.open[id] == nil {
 			stored := b.table.get(id)
-			b.open[id] = &openCounter{Counter: store.Counter{State: stored.state}, basis: stored.basis}
+			b.openAs(id, stored.state, stored.basis)
 		}
 		b.loadRecords(&b.open[id].Counter, &ops[i])
 		b.counters = append(b.counters, &b.open[id].Counter)
@@ -135,6 +142,7 @@ func (b *Backend) apply(ops []store.Op, others store.Tally, now float64, results
 	for i := range ops {
 		delete(b.open, ops[i].Counter)
 	}
+	b.opened = b.opened[:0]
 	for range b.table.trim(now) {
 		if b.evicted != nil {
 			b.evicted()

@@ -27,7 +27,10 @@ type table struct {
 	byExpiry expiryHeap
 	recent   [tiers]entry // the heads of rings, in which the next of the head is the least recently used
 	count    [tiers]int
-	marks    [tiers]int // marks
+	marks    [tiers]int
+
+	// removed is a list of entries to use again. A full table is much work for the collector, so a flood must leave no garbage.
+	removed *entry
 }
 
 // content is what an entry holds: a counter, or one of its records.
@@ -71,7 +74,8 @@ func (t *table) get(id limits.CounterID) content {
 func (t *table) put(id limits.CounterID, c content, home tier, expires float64) {
 	e := t.entries[id]
 	if e == nil {
-		e = &entry{id: id, expires: expires}
+		e = t.unused()
+		e.id, e.expires = id, expires
 		t.entries[id] = e
 		heap.Push(&t.byExpiry, e)
 	} else {
@@ -111,6 +115,17 @@ func (t *table) remove(e *entry) {
 	t.unlink(e)
 	heap.Remove(&t.byExpiry, e.heapIndex)
 	delete(t.entries, e.id)
+	*e = entry{next: t.removed}
+	t.removed = e
+}
+
+func (t *table) unused() *entry {
+	e := t.removed
+	if e == nil {
+		return new(entry)
+	}
+	t.removed = e.next
+	return e
 }
 
 // leastMissed returns the least recently used counter of the tier that has most of what the table has too much of.
