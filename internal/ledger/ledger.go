@@ -109,6 +109,9 @@ func (l *Ledger) makeRoom(class int, newCounter bool, now float64) bool {
 		return newCounter && int(l.counters.Load()) >= l.options.Size || l.parcels >= l.options.Size*parcelsPerCounter
 	}
 	for shorter := 0; shorter < class && full(); shorter++ {
+		if l.classes[shorter] == nil { // Most are, and even a nil map is slow to range over.
+			continue
+		}
 		for counter, a := range l.classes[shorter] {
 			l.drop(shorter, counter, a, now)
 			if !full() {
