@@ -148,6 +148,9 @@ func (e *Engine) policyAt(now time.Time) *policy {
 // Rules returns the rules in force.
 func (e *Engine) Rules() *limits.RuleSet { return e.policy.Load().rules }
 
+// InForce returns the rules and the tables that a call would meet now.
+func (e *Engine) InForce() (*limits.RuleSet, table.View) { return e.Rules(), e.Tables().At(time.Now()) }
+
 // Replicas is how many replicas share the limits, as last known.
 func (e *Engine) Replicas() int {
 	if e.options.Replicas == nil {
@@ -175,7 +178,7 @@ func (e *Engine) Decide(call *limits.Call, now time.Time) *Verdict {
 
 func (e *Engine) decide(m *memory, call *limits.Call, matched matched, now time.Time, options planOptions) *Verdict {
 	plan := matched.plan(m, call, now, options)
-	e.adopt(call, plan, now)
+	e.adopt(matched.rules, call, plan, now)
 	results := e.coordinator(m, plan, now, call).run()
 	return conclude(m, matched, plan, results, e.options.Shadow)
 }
@@ -185,11 +188,11 @@ func (e *Engine) planOptions() planOptions {
 }
 
 // adopt brings counters up to usage that is stored elsewhere.
-func (e *Engine) adopt(call *limits.Call, plan Plan, now time.Time) {
+func (e *Engine) adopt(rules *limits.RuleSet, call *limits.Call, plan Plan, now time.Time) {
 	if e.options.Adopter != nil {
 		e.options.Adopter.Adopt(call, plan, now)
 	}
-	if e.options.Fallback != nil { // Memory holds nothing from an earlier release.
+	if rules.HasFormerCounters && e.options.Fallback != nil { // Memory holds nothing from an earlier release.
 		e.moveFormerUsage(call, plan, now)
 	}
 }

@@ -27,7 +27,7 @@ func (e *Engine) InspectAt(call *limits.Call, now time.Time, cost CostOf) (*Verd
 	for i := 0; i < len(plan) && cost != nil; i++ {
 		plan[i].Need = cost(plan[i].Limit, plan[i].Counter)
 	}
-	e.adopt(call, plan, now)
+	e.adopt(matched.rules, call, plan, now)
 	return concludeForOperator(m, matched, plan, e.coordinator(m, plan, now, call).runForOperator())
 }
 
@@ -43,7 +43,7 @@ func (e *Engine) Reset(call *limits.Call, now time.Time) (*Verdict, error) {
 		}
 	}
 	plan := matched.plan(m, call, now, planOptions{only: store.Clear})
-	e.adopt(call, plan, now)
+	e.adopt(matched.rules, call, plan, now)
 	undelivered := make([]ledger.Loss, len(plan))
 	for i := range plan {
 		undelivered[i] = e.forget(&plan[i], now)

@@ -149,7 +149,7 @@ func (r *usageReader) addLimits(d limits.Descriptor, former bool) Status {
 		})
 	}
 	if d.Match == nil {
-		r.adopt(call, plan, r.now)
+		r.adopt(matched.rules, call, plan, r.now)
 	}
 	r.memory.plan = plan
 	return matched.statuses[0]

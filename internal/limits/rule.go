@@ -170,6 +170,8 @@ type RuleSet struct {
 	Domains []*Domain // by name
 	Limits  []*Limit  // of all domains, each rule's before its children's
 
+	HasFormerCounters bool // some limit has a [Limit.FormerCounter]
+
 	// Serial is greater than 0, and no other set's. It tells sets apart without keeping one in memory.
 	Serial uint64
 
@@ -197,6 +199,7 @@ func NewRuleSet(domains ...*Domain) *RuleSet {
 		d.noteNamedPhases()
 		putFirst(s.byName, d.Name, d)
 	}
+	s.HasFormerCounters = slices.ContainsFunc(s.Limits, func(l *Limit) bool { return l.moved })
 	return s
 }
 
