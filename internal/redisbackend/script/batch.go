@@ -45,6 +45,9 @@ type request struct {
 	results []store.Result
 	first   int // of its steps
 	undone  bool
+
+	delivers bool // it has a Deliver
+	repeats  bool // it has a counter twice
 }
 
 // step is where an operation's keys and action are. A key's number is its position plus 1, and 0 is none.
@@ -89,7 +92,10 @@ func (b *Batch) Add(ops []store.Op, others store.Tally, results []store.Result) 
 func (b *Batch) addStep(op *store.Op) {
 	s := step{counter: b.key(keyName{counter: op.Counter}, op, 0)}
 	counter := &b.keys[s.counter-1]
-	b.general = b.general || !isPlain(op) || counter.lastUse == len(b.requests)
+	q := &b.requests[len(b.requests)-1]
+	q.delivers = q.delivers || op.Kind == store.Deliver
+	q.repeats = q.repeats || counter.lastUse == len(b.requests)
+	b.general = b.general || !isPlain(op) || q.repeats
 	counter.lastUse, counter.spent = len(b.requests), counter.spent || couldMakeCounter(op)
 	if op.Lease != 0 {
 		s.leases = b.key(keyName{counter: op.Counter, record: leasesRecord}, op, s.counter)

@@ -18,8 +18,8 @@ import (
 //	actions   see appendAction. Requests that are near each other share one
 //	requests  for the plain script only steps, each with the counter, the action, the kind, whether the rest of the call
 //	          passes (or after a request's first step, sameRequest), and whether it is the last step on its key. For the
-//	          general one, each request's number of steps and its tally, and then in each step the counter, the action,
-//	          the group, the leases, the reservation and the deliveries
+//	          general one, each request's number of steps, its tally, whether it delivers and whether it repeats a counter,
+//	          and then in each step the counter, the action, the group, the leases, the reservation and the deliveries
 const (
 	headerSize  = 8 + 8 + 4 + 2
 	plainStep   = 2 + 4 + 1 + 1 + 1
@@ -28,16 +28,16 @@ const (
 
 const sameRequest = 2
 
-// Where an action has what a script reads only when it needs it.
+// Where an action has what the general script reads only when it needs it.
 const (
-	boundariesAt   = 2 + 7*doubleSize
-	generalTermsAt = boundariesAt + 3*doubleSize
-	unreservedAt   = generalTermsAt + 4 + 3*doubleSize
-	windowAt       = unreservedAt + doubleSize
-	maxHoldAt      = windowAt + doubleSize
-	parcelAt       = maxHoldAt + doubleSize
-	billingAt      = parcelAt + 4*doubleSize
-	escalationAt   = billingAt + 4
+	boundariesAt = 2 + 7*doubleSize + 2 + 3*doubleSize + 4
+	noOffenceAt  = boundariesAt + 3*doubleSize
+	uniqueAt     = noOffenceAt + 1
+	unreservedAt = uniqueAt + 1
+	windowAt     = unreservedAt + doubleSize
+	maxHoldAt    = windowAt + doubleSize
+	parcelAt     = maxHoldAt + doubleSize
+	escalationAt = parcelAt + 4*doubleSize
 )
 
 // The ways in which the general script reads its keys.
@@ -124,16 +124,20 @@ func (b *Batch) appendActions(in []byte, general bool) []byte {
 func appendAction(in []byte, a *store.Action, general bool) []byte {
 	in = append(in, byte(a.Algorithm), byte(a.Role))
 	in = appendDoubles(in, a.Amount, a.Period, a.Capacity, a.Cost, a.Need, a.Cooldown, a.Horizon())
-	in = appendDoubles(in, a.Boundaries[:]...)
 	if !general {
-		return in
+		return appendDoubles(in, a.Boundaries[:]...)
 	}
-	in = append(in, byte(a.Kind), bit(a.Refundable), bit(a.NoOffence), bit(a.Unique))
-	in = appendDoubles(in, a.Lease, a.At, a.Retain, a.Unreserved, a.Window, a.MaxHold)
+	in = append(in, byte(a.Kind), bit(a.Refundable))
+	in = appendDoubles(in, a.Lease, a.At, a.Retain)
+	billing := len(in) // Here goes the position of that, or 0 for none.
+	in = binary.LittleEndian.AppendUint32(in, 0)
+
+	in = appendDoubles(in, a.Boundaries[:]...)
+	in = append(in, bit(a.NoOffence), bit(a.Unique))
+	in = appendDoubles(in, a.Unreserved, a.Window, a.MaxHold)
 	parcel := cmp.Or(a.Parcel, &store.Parcel{})
 	in = appendDoubles(in, parcel.Origin, parcel.Number, parcel.Refunded, parcel.Until)
-	billing := len(in) // Here goes the position of that, or 0 for none.
-	in = appendEscalation(binary.LittleEndian.AppendUint32(in, 0), a.Escalation)
+	in = appendEscalation(in, a.Escalation)
 	if a.Billing == nil {
 		return in
 	}
@@ -190,7 +194,7 @@ func (b *Batch) appendPlainRequest(in []byte, n int) []byte {
 
 func (b *Batch) appendGeneralRequest(in []byte, q *request) []byte {
 	in = binary.LittleEndian.AppendUint16(in, uint16(len(q.ops)))
-	in = append(in, bit(q.others.Refused), bit(q.others.QuotaFull), bit(q.others.QuotaFits))
+	in = append(in, bit(q.others.Refused), bit(q.others.QuotaFull), bit(q.others.QuotaFits), bit(q.delivers), bit(q.repeats))
 	for i := range q.ops {
 		s := b.steps[q.first+i]
 		in = binary.LittleEndian.AppendUint16(in, s.counter)

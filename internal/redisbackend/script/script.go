@@ -23,7 +23,7 @@ type Script struct{ Source, SHA string }
 // Plain decides the batches that most deployments have, and General any batch. They give the same results.
 var (
 	Plain   = assemble("start", "plain")
-	General = assemble("start", "records", "algorithms", "logs", "leases", "deliveries", "general")
+	General = assemble("start", "records", "algorithms", "logs", "leases", "deliveries", "apply", "general")
 )
 
 // isPlain reports whether the plain script can carry out an operation.
@@ -49,11 +49,13 @@ var constants = map[string]int64{
 	"MAX_TTL":   int64(2 * limits.MaxPeriod / time.Millisecond),
 	"TTL_SLACK": 2, // Redis counts from a time that it rounded down, and the script rounds too.
 
+	"MARK": 2 * doubleSize, "END": 2 * doubleSize, // the bytes of an algo.Mark, and of a store.LeaseEnd
+
 	"NO_TIME": int64(NoTime), "WHOLE_LOGS": int64(WholeLogs),
 	"SAME_REQUEST": sameRequest, "PLAIN_STEP": plainStep, "GENERAL_STEP": generalStep, "GENERAL_HEADER_AT": headerSize + 1, "KEY_KINDS_AT": headerSize + 3,
 	"READ_TOGETHER": readTogether, "LOG_KEY": logKey, "SPENT_KEY": spentKey,
-	"BOUNDARIES_AT": boundariesAt, "GENERAL_TERMS_AT": generalTermsAt, "UNRESERVED_AT": unreservedAt, "WINDOW_AT": windowAt,
-	"MAX_HOLD_AT": maxHoldAt, "PARCEL_AT": parcelAt, "BILLING_AT": billingAt, "ESCALATION_AT": escalationAt,
+	"BOUNDARIES_AT": boundariesAt, "NO_OFFENCE_AT": noOffenceAt, "UNIQUE_AT": uniqueAt, "UNRESERVED_AT": unreservedAt, "WINDOW_AT": windowAt,
+	"MAX_HOLD_AT": maxHoldAt, "PARCEL_AT": parcelAt, "ESCALATION_AT": escalationAt,
 }
 
 // assemble joins Lua files, without their comments and indentation since every probe sends a script.

@@ -3,12 +3,8 @@
 --
 -- s is a counter's state, and op the operation, which has the terms. s.marks is one string, 16 bytes for each mark: its time
 -- and its total. An algorithm's functions are made when it is first needed.
-local MARK = 16
-local make_algorithm = {}
 
-make_algorithm[TOKEN_BUCKET] = function()
-  local bucket = {refills = true}
-
+local function token_bucket()
   local function refill(s, op, elapsed)
     local credit = s.extra + elapsed * op.amount
     local tokens = floor(credit / op.period)
@@ -19,21 +15,21 @@ make_algorithm[TOKEN_BUCKET] = function()
     end
   end
 
-  function bucket.advance(s, op)
+  local function advance(s, op)
     if now > s.at then
       refill(s, op, now - s.at)
       s.at = now
     end
   end
 
-  function bucket.expires_at(s, op) return s.at + ceil((s.used * op.period - s.extra) / op.amount) end
+  local function expires_at(s, op) return s.at + ceil((s.used * op.period - s.extra) / op.amount) end
 
-  function bucket.spend(s, op, cost)
+  local function spend(s, op, cost)
     s.used = max(s.used, min(s.used + cost, 2 * op.capacity))
-    return bucket.expires_at(s, op)
+    return expires_at(s, op)
   end
 
-  function bucket.backdate(s, op, cost, at)
+  local function backdate(s, op, cost, at)
     local elapsed = max(s.at - at, 0)
     if elapsed * op.amount >= cost * op.period then return 0 end
     local most = max(s.used, 2 * op.capacity)
@@ -44,7 +40,7 @@ make_algorithm[TOKEN_BUCKET] = function()
     return unrecorded
   end
 
-  function bucket.give_back(s, op, cost, window)
+  local function give_back(s, op, cost, window)
     local rest = max(window - s.at, 0)
     if window ~= 0 and rest * op.amount < cost * op.period then
       refill(s, op, rest)
@@ -55,11 +51,11 @@ make_algorithm[TOKEN_BUCKET] = function()
     end
   end
 
-  return bucket
+  return {advance = advance, expires_at = expires_at, spend = spend, backdate = backdate, give_back = give_back, refills = true}
 end
 
-make_algorithm[LEAKY_BUCKET] = function()
-  local bucket = make_algorithm[TOKEN_BUCKET]()
+local function leaky_bucket()
+  local bucket = token_bucket()
 
   function bucket.fits(s, op)
     local ahead = max(op.need - max(op.cost, 1), 0)
@@ -75,9 +71,7 @@ make_algorithm[LEAKY_BUCKET] = function()
   return bucket
 end
 
-make_algorithm[FIXED_WINDOW] = function()
-  local fixed = {}
-
+local function fixed_window()
   local function window_end(op, at)
     local first, second, third = unpack_from('<ddd', input, op.action + BOUNDARIES_AT)
     return at < first and first or at < second and second or at < third and third or at - at % op.period + op.period
@@ -112,7 +106,7 @@ make_algorithm[FIXED_WINDOW] = function()
     set_marks(s, ends, count, ends == retained(s, op) and kept_note or '', running_note)
   end
 
-  function fixed.advance(s, op)
+  local function advance(s, op)
     local ends = moved(op, s.at)
     s.at, s.moved = ends, ends ~= s.at
     if now < s.at then return end
@@ -124,7 +118,7 @@ make_algorithm[FIXED_WINDOW] = function()
     s.at, s.used = window_end(op, now), 0
   end
 
-  function fixed.bill(s, op)
+  local function bill(s, op)
     s.changed = s.changed or s.moved
     if op.retain == 0 or s.used == 0 then return end
     local kept_end, kept_count = retained(s, op)
@@ -139,17 +133,17 @@ make_algorithm[FIXED_WINDOW] = function()
     end
   end
 
-  function fixed.expires_at(s, op) return (s.used > 0 and s.at or retained(s, op)) + op.retain end
+  local function expires_at(s, op) return (s.used > 0 and s.at or retained(s, op)) + op.retain end
 
-  function fixed.spend(s, _, cost)
+  local function spend(s, _, cost)
     s.used = min(s.used + cost, MAX_TOTAL)
     return s.at
   end
 
-  function fixed.backdate(s, op, cost, at)
+  local function backdate(s, op, cost, at)
     local ends, kept_end, kept_count = window_end(op, at), retained(s, op)
     if ends >= s.at or ends > now then
-      fixed.spend(s, op, cost)
+      spend(s, op, cost)
     elseif ends == kept_end then
       retain(s, op, ends, min(kept_count + cost, MAX_TOTAL))
     elseif ends > kept_end and now < ends + op.retain then
@@ -158,7 +152,7 @@ make_algorithm[FIXED_WINDOW] = function()
     return 0
   end
 
-  function fixed.give_back(s, op, cost, window)
+  local function give_back(s, op, cost, window)
     if s.used == MAX_TOTAL then return end
     local kept_end, kept_count = retained(s, op)
     window = moved(op, window)
@@ -169,13 +163,10 @@ make_algorithm[FIXED_WINDOW] = function()
     end
   end
 
-  fixed.window_end = window_end
-  return fixed
+  return {advance = advance, bill = bill, expires_at = expires_at, spend = spend, backdate = backdate, give_back = give_back, window_end = window_end}
 end
 
-make_algorithm[SLIDING_COUNTER] = function()
-  local sliding = {}
-
+local function sliding_counter()
   local function in_group(mark_time, at, op) return (at - mark_time) * 10 < op.period end
 
   local function in_view(s, op)
@@ -192,7 +183,7 @@ make_algorithm[SLIDING_COUNTER] = function()
     return min(ceil(s.extra * min(s.at + op.period - now, op.period) / op.period), s.extra - gone)
   end
 
-  function sliding.advance(s, op)
+  local function advance(s, op)
     local start = now - now % op.period
     if start == s.at + op.period then
       s.at, s.used, s.extra = start, 0, s.used
@@ -202,11 +193,11 @@ make_algorithm[SLIDING_COUNTER] = function()
     while #s.marks >= 2 * MARK and unpack_from('<d', s.marks, MARK + 1) + op.period <= now do s.marks = s.marks:sub(MARK + 1) end
   end
 
-  function sliding.left(s, op) return op.capacity - s.used - in_view(s, op) end
+  local function left(s, op) return op.capacity - s.used - in_view(s, op) end
 
-  function sliding.expires_at(s, op) return s.used > 0 and s.at + 2 * op.period or s.extra > 0 and s.at + op.period or 0 end
+  local function expires_at(s, op) return s.used > 0 and s.at + 2 * op.period or s.extra > 0 and s.at + op.period or 0 end
 
-  function sliding.spend(s, op, cost)
+  local function spend(s, op, cost)
     local before = s.used
     s.used = max(s.used, min(s.used + cost, 2 * op.capacity - in_view(s, op)))
     local earlier, time, marked = s.marks, max(now, s.at), 0
@@ -221,7 +212,7 @@ make_algorithm[SLIDING_COUNTER] = function()
     return max(now, s.at)
   end
 
-  function sliding.backdate(s, op, cost, at)
+  local function backdate(s, op, cost, at)
     if at + op.period <= max(now, s.at) then return 0 end
     local recorded = min(cost, max(2 * op.capacity - s.used - in_view(s, op), 0))
     local start = at - at % op.period
@@ -247,7 +238,7 @@ make_algorithm[SLIDING_COUNTER] = function()
     return cost - recorded
   end
 
-  function sliding.give_back(s, op, cost, window)
+  local function give_back(s, op, cost, window)
     local start = window - window % op.period
     if window == 0 or start == s.at then
       s.used, s.extra = max(s.used - cost, 0), max(s.extra - max(cost - s.used, 0), 0)
@@ -265,56 +256,60 @@ make_algorithm[SLIDING_COUNTER] = function()
     s.marks = marks
   end
 
-  return sliding
+  return {advance = advance, left = left, expires_at = expires_at, spend = spend, backdate = backdate, give_back = give_back}
 end
 
--- The entries are behind op.log, from logs.lua.
-make_algorithm[SLIDING_LOG] = function()
-  local sliding = {}
-
-  function sliding.advance(s, op)
-    if s.at == 0 then op.log.clear() end
+-- The entries are behind s.log, from logs.lua.
+local function sliding_log()
+  local function advance(s, op)
+    if s.at == 0 then s.log.clear() end
     s.at = max(s.at, now)
-    s.used = op.log.in_view(s.at - op.period)
+    s.used = s.log.in_view(s.at - op.period)
   end
 
   -- If the cost does not fit, the caller needs the time of the last entry that must go for it to.
-  function sliding.fits(s, op)
+  local function fits(s, op)
     local lacking = op.need - (op.capacity - s.used)
-    if lacking > 0 and op.need <= op.capacity then op.log.tell(lacking) end
+    if lacking > 0 and op.need <= op.capacity then s.log.tell(lacking) end
     return lacking <= 0
   end
 
-  function sliding.expires_at(s, op) return s.used > 0 and op.log.latest() + op.period or 0 end
+  local function expires_at(s, op) return s.used > 0 and s.log.latest() + op.period or 0 end
 
-  function sliding.spend(s, op, cost)
+  local function spend(s, op, cost)
     local units = min(cost, 2 * op.capacity - s.used)
     if units > 0 then
       s.used = s.used + units
-      op.log.add(s.at, units)
+      s.log.add(s.at, units)
     end
     return s.at
   end
 
-  function sliding.backdate(s, op, cost, at)
+  local function backdate(s, op, cost, at)
     local units = min(cost, 2 * op.capacity - s.used)
     if units > 0 and at > s.at - op.period then
       s.used = s.used + units
-      op.log.insert(at, units)
+      s.log.insert(at, units)
     end
     return 0
   end
 
-  function sliding.give_back(s, op, cost, window)
-    if window > s.at - op.period then s.used = s.used - op.log.remove(window, cost) end
+  local function give_back(s, op, cost, window)
+    if window > s.at - op.period then s.used = s.used - s.log.remove(window, cost) end
   end
 
-  return sliding
+  return {advance = advance, fits = fits, expires_at = expires_at, spend = spend, backdate = backdate, give_back = give_back}
 end
 
-make_algorithm[CONCURRENCY] = function()
-  local places = {places = true}
-  function places.advance(s, op) s.at, s.used = now, op.leases.open end
-  function places.expires_at() return 0 end
-  return places
+local function concurrency()
+  local function advance(s) s.at, s.used = now, s.leases.open end
+
+  local function expires_at() return 0 end
+
+  return {advance = advance, expires_at = expires_at, places = true}
 end
+
+local make_algorithm = {
+  [TOKEN_BUCKET] = token_bucket, [LEAKY_BUCKET] = leaky_bucket, [FIXED_WINDOW] = fixed_window,
+  [SLIDING_COUNTER] = sliding_counter, [SLIDING_LOG] = sliding_log, [CONCURRENCY] = concurrency,
+}

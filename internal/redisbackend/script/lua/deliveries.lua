@@ -2,17 +2,23 @@
 -- and reply.
 local function make_deliveries()
   local DELIVERY, SIZE = '<ddddd', 40
-  local deliveries, opened = {}, {} -- by key
+  local deliveries = {}
+
+  local function encode(d)
+    local expires = d.reset_until
+    for position = 25, #d.latest, SIZE do expires = max(expires, (unpack_from('<d', d.latest, position))) end
+    return pack('<dd', d.reset_at, d.reset_until) .. d.latest, expires
+  end
 
   function deliveries.open(key)
-    local d, value = opened[key], found[key]
+    local d, value = records[key], found[key]
     if not d then
-      d = {reset_at = 0, reset_until = 0, latest = '', changed = false}
+      d = {reset_at = 0, reset_until = 0, latest = '', encode = encode}
       if value and #value % SIZE == 16 then
         d.reset_at, d.reset_until = unpack_from('<dd', value)
         d.latest = value:sub(17)
       end
-      opened[key] = d
+      records[key] = d
     end
     return d
   end
@@ -37,16 +43,6 @@ local function make_deliveries()
     end
     d.latest, d.changed = kept .. pack(DELIVERY, origin, number, refunded, ends, op.cost), true
     return cost
-  end
-
-  function deliveries.write()
-    for key, d in pairs(opened) do
-      if d.changed then
-        local expires = d.reset_until
-        for position = 25, #d.latest, SIZE do expires = max(expires, (unpack_from('<d', d.latest, position))) end
-        write_record(key, pack('<dd', d.reset_at, d.reset_until) .. d.latest, expires)
-      end
-    end
   end
 
   return deliveries

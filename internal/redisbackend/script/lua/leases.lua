@@ -1,41 +1,46 @@
 -- Part of the general script: store/leases.go and store/reservation.go, which say what each field means. start.lua gives the
 -- keys, arguments and reply.
 --
--- x is a counter's leases, and r a reservation. x.ends is one string, 16 bytes for each end: the instant and the count.
+-- x is a counter's leases, and r a reservation, whose key is request. x.ends is one string, END bytes for each end: the instant
+-- and the count.
 local function make_leases()
-  local END, HEAD, RESERVATION = 16, '<dddddd', '<ddddddddd'
-  local leases, opened, reservations = {}, {}, {} -- by key
-
   local function expires_at(x)
-    local at = max(x.forget_at, x.generation + 1, x.expired > 0 and x.at + REMEMBER_EXPIRED or 0)
-    return x.ends == '' and at or max(at, unpack_from('<d', x.ends, #x.ends - END + 1) + REMEMBER_EXPIRED)
+    local last_end = x.ends ~= '' and unpack_from('<d', x.ends, #x.ends - END + 1) + REMEMBER_EXPIRED or 0
+    return max(last_end, x.forget_at, x.generation + 1, x.expired > 0 and x.at + REMEMBER_EXPIRED or 0)
+  end
+
+  local function encode_leases(x)
+    if x.open == 0 then return pack('<dddddd', x.at, x.generation, 0, x.expired, x.offences, x.forget_at) .. x.ends, expires_at(x) end
+    local head = pack('<dddddddddd', x.at, x.generation, x.open, x.expired, x.offences, x.forget_at, 0 - x.estimates, 0, 0 - x.returned, 0)
+    return head .. x.ends, expires_at(x)
   end
 
   local function void(x) x.at, x.generation, x.open, x.ends = now, max(now, x.generation + 1), 0, '' end
 
-  local function decode(value)
-    local x = {at = 0, generation = 0, open = 0, expired = 0, offences = 0, forget_at = 0, estimates = 0, returned = 0, ends = '', changed = false}
-    if value and #value >= 48 and #value % END == 0 then
-      local rest
-      x.at, x.generation, x.open, x.expired, x.offences, x.forget_at, rest = unpack_from(HEAD, value)
-      if #value >= 80 and unpack_from('<d', value, rest) <= 0 then
-        local estimates, _, returned = unpack_from('<ddd', value, rest)
-        x.estimates, x.returned, rest = 0 - estimates, 0 - returned, rest + 2 * END
+  local function open(key, lease)
+    local x, value = records[key], found[key]
+    if not x then
+      local at, generation, open, expired, offences, forget_at, estimates, returned, ends = 0, 0, 0, 0, 0, 0, 0, 0, ''
+      if value and #value >= 48 and #value % END == 0 then
+        at, generation, open, expired, offences, forget_at = unpack_from('<dddddd', value)
+        local first, _, third
+        if #value >= 80 then first, _, third = unpack_from('<ddd', value, 49) end
+        if first and first <= 0 then estimates, returned, ends = 0 - first, 0 - third, value:sub(81) else ends = value:sub(49) end
       end
-      x.ends = value:sub(rest)
+      x = {
+        at = at, generation = generation, open = open, expired = expired, offences = offences, forget_at = forget_at,
+        estimates = estimates, returned = returned, ends = ends, encode = encode_leases,
+      }
+      records[key] = x
     end
-    return x
-  end
 
-  function leases.open(key, lease)
-    local x = opened[key] or decode(found[key])
-    opened[key] = x
-    if expires_at(x) <= now then
+    local all_running = x.ends ~= '' and unpack_from('<d', x.ends) > now
+    if not all_running and expires_at(x) <= now then
       x.at, x.generation, x.open, x.expired, x.ends = 0, 0, 0, 0, ''
     elseif x.at - now > lease then
       void(x)
     end
-    while x.ends ~= '' do
+    while not all_running and x.ends ~= '' do
       local at, count = unpack_from('<dd', x.ends)
       if at > now then break end
       x.estimates = floor(x.estimates * (x.open - count) / x.open)
@@ -46,7 +51,7 @@ local function make_leases()
     return x
   end
 
-  function leases.clear(x)
+  local function clear(x)
     if x.generation > 0 or x.offences > 0 then
       void(x)
       x.expired, x.offences, x.forget_at, x.changed = 0, 0, 0, true
@@ -54,7 +59,7 @@ local function make_leases()
   end
 
   -- Returns the end of the cooldown.
-  function leases.offend(x, op)
+  local function offend(x, op)
     local forget_after, later, list = unpack_from('<dd', input, op.action + ESCALATION_AT)
     local cooldown = op.cooldown
     if later == 0 then return now + cooldown end
@@ -64,63 +69,74 @@ local function make_leases()
   end
 
   local function count(x, at, more)
-    local ends, low, high = x.ends, 0, #x.ends / END
+    local ends, had = x.ends, 0
+    local low, high = 0, #ends -- The ends in the bytes up to low are sooner, and those after high are later.
+    local middle = high - END -- A reserve's is mostly the last.
     while low < high do
-      local middle = (low + high - (low + high) % 2) / 2
-      if unpack_from('<d', ends, middle * END + 1) >= at then high = middle else low = middle + 1 end
-    end
-    local after, had = low * END + 1, 0
-    if after < #ends then
-      local its_time, its_count = unpack_from('<dd', ends, after)
-      if its_time == at then after, had = after + END, its_count end
+      local its_time, its_count = unpack_from('<dd', ends, middle + 1)
+      if its_time == at then
+        low, high, had = middle, middle + END, its_count
+        break
+      end
+      if its_time < at then low = middle + END else high = middle end
+      middle = (low + high) / 2
+      middle = middle - middle % END
     end
     if more < -had then more = -had end
-    x.ends = ends:sub(1, low * END) .. (had + more > 0 and pack('<dd', at, had + more) or '') .. ends:sub(after)
+    local own = had + more > 0 and pack('<dd', at, had + more) or ''
+    x.ends = low == #ends and ends .. own or ends:sub(1, low) .. own .. ends:sub(high + 1)
     x.open, x.at, x.changed = x.open + more, now, true
+  end
+
+  local function encode_reservation(r)
+    if r.ends <= now then return nil, 0 end
+    return pack('<ddddddddd', r.ends, r.generation, r.held, r.estimate, r.smallest, r.window, r.refused, r.early, r.note), r.ends
   end
 
   -- r.note is 1 for doubt, and otherwise minus its Since.
   local function forget(r) r.ends, r.generation, r.held, r.estimate, r.smallest, r.window, r.refused, r.early, r.note = 0, 0, 0, 0, 0, 0, 0, 0, 0 end
 
-  local function reservation(x, key)
-    local r, value = reservations[key], found[key]
+  local function reservation(x, request)
+    local r, value = records[request], found[request]
     if not r then
-      r = {ends = 0, generation = 0, held = 0, estimate = 0, smallest = 0, window = 0, refused = 0, early = 0, note = 0, changed = false}
+      local ends, generation, held, estimate, smallest, window, refused, early, note = 0, 0, 0, 0, 0, 0, 0, 0, 0
       if value and #value == 72 then
-        r.ends, r.generation, r.held, r.estimate, r.smallest, r.window, r.refused, r.early, r.note = unpack_from(RESERVATION, value)
+        ends, generation, held, estimate, smallest, window, refused, early, note = unpack_from('<ddddddddd', value)
       end
-      reservations[key] = r
+      r = {
+        ends = ends, generation = generation, held = held, estimate = estimate, smallest = smallest, window = window,
+        refused = refused, early = early, note = note, encode = encode_reservation,
+      }
+      records[request] = r
     end
     if r.ends > 0 and (r.ends <= now or r.held > 0 and r.generation ~= x.generation) then forget(r) end
     return r
   end
 
-  function leases.refuse(x, op)
-    if op.unique then return end
-    local r = reservation(x, op.request)
+  local function refuse(x, request, op)
+    if input:byte(op.action + UNIQUE_AT) == 1 then return end
+    local r = reservation(x, request)
     if r.held > 0 then r.refused = r.refused + 1 else r.early, r.ends = r.early + 1, now + AWAIT_REFUSED end
     r.changed = true
   end
 
-  function leases.reserve(x, op, window)
-    if x.open >= MAX_RESERVATIONS then return leases.refuse(x, op) end
-    local r, cost = reservation(x, op.request), op.cost
+  local function reserve(x, request, op, window)
+    if x.open >= MAX_RESERVATIONS then return refuse(x, request, op) end
+    local r, cost = reservation(x, request), op.cost
     if x.generation == 0 then x.generation = now end
     if r.held == 0 then r.ends, r.generation, r.smallest = 0, x.generation, cost else count(x, r.ends, -r.held) end
     if r.window == 0 and window ~= 0 then
-      r.window = window
-      if op.algorithm.refills then
-        r.window = window + x.returned
-        if r.note ~= 1 then r.note = -now end
-      end
+      r.window = op.algorithm.refills and window + x.returned or window
+      if op.algorithm.refills and r.note ~= 1 then r.note = -now end
     end
     local ends = now + op.lease
     if #x.ends >= EXACT_LEASES * END then
       local step = ceil(op.lease / LEASE_STEPS)
       ends = ends + (step - math.fmod(ends, step))
     end
-    r.ends, r.held, r.changed = max(r.ends, ends), r.held + 1, true
-    r.estimate, r.smallest = min(r.estimate + cost, MAX_TOTAL), min(r.smallest, cost)
+    if ends > r.ends then r.ends = ends end
+    if cost < r.smallest then r.smallest = cost end
+    r.held, r.estimate, r.changed = r.held + 1, min(r.estimate + cost, MAX_TOTAL), true
     x.estimates = min(x.estimates + cost, MAX_TOTAL)
     count(x, r.ends, r.held)
   end
@@ -136,59 +152,42 @@ local function make_leases()
     end
   end
 
-  function leases.withdraw(x, op)
-    local r = reservation(x, op.request)
+  local function withdraw(x, request, op)
+    local r = reservation(x, request)
     if r.held == 0 then return false end
     release(x, r, max(r.estimate - op.cost, 0))
-    leases.refuse(x, op)
+    refuse(x, request, op)
     return true
   end
 
-  local function window_of(x, r, op)
-    if r.window == 0 or not op.algorithm.refills then return r.window end
-    return max(r.window - x.returned, r.note < 0 and ceil(r.smallest * op.period / op.amount) - r.note or 1)
-  end
-
   -- Returns what to charge or, if negative, to give back, and then the window.
-  function leases.settle(x, op)
-    local r, stands = reservation(x, op.request), op.kind == RELEASE
-    local unreserved = unpack_from('<d', input, op.action + UNRESERVED_AT)
+  local function settle(x, request, op)
+    local r, stands = reservation(x, request), op.kind == RELEASE
     if r.early > 0 and (op.cost == 0 or r.held == 0) then
       r.early = r.early - 1
     elseif r.refused > 0 then
       r.refused = r.refused - 1
     elseif r.held == 0 then
       if r.ends ~= 0 then return 0 end
-      if op.unique and unreserved > 0 then r.ends, r.changed = now + op.lease, true end
+      local unreserved = unpack_from('<d', input, op.action + UNRESERVED_AT)
+      if input:byte(op.action + UNIQUE_AT) == 1 and unreserved > 0 then r.ends, r.changed = now + op.lease, true end
       return unreserved
     elseif stands or op.cost == 0 and r.note == 1 then
       release(x, r, min((r.held - 1) * r.smallest, r.estimate))
       return 0
     else
-      local estimate = r.held > 1 and min(r.smallest, r.estimate) or r.estimate
-      local window = window_of(x, r, op)
+      local estimate, window = r.held > 1 and min(r.smallest, r.estimate) or r.estimate, r.window
+      if window ~= 0 and op.algorithm.refills then -- windowOf explains this.
+        window = max(window - x.returned, r.note < 0 and ceil(r.smallest * op.period / op.amount) - r.note or 1)
+      end
       release(x, r, r.estimate - estimate)
       return op.cost - estimate, window
     end
     if stands and r.held > 0 then r.note = 1 end
     if r.held + r.early == 0 then r.ends = 0 end
     r.changed = true
-    return unreserved
+    return (unpack_from('<d', input, op.action + UNRESERVED_AT))
   end
 
-  function leases.write()
-    for key, x in pairs(opened) do
-      if x.changed then
-        local sums = x.open > 0 and pack('<dddd', 0 - x.estimates, 0, 0 - x.returned, 0) or ''
-        write_record(key, pack(HEAD, x.at, x.generation, x.open, x.expired, x.offences, x.forget_at) .. sums .. x.ends, expires_at(x))
-      end
-    end
-    for key, r in pairs(reservations) do
-      if r.changed then
-        write_record(key, pack(RESERVATION, r.ends, r.generation, r.held, r.estimate, r.smallest, r.window, r.refused, r.early, r.note), r.ends)
-      end
-    end
-  end
-
-  return leases
+  return {open = open, clear = clear, offend = offend, refuse = refuse, reserve = reserve, withdraw = withdraw, settle = settle}
 end

@@ -1,16 +1,10 @@
--- Part of the general script: what its other parts read from, and write with. start.lua gives the keys, arguments and reply.
+-- Part of the general script: what its other parts share. start.lua gives the keys, arguments and reply.
+--
+-- Redis builds a script's functions anew on every run. So each part is a function that builds its own, and is called when a
+-- batch first needs it.
 local min, max, floor, ceil = math.min, math.max, math.floor, math.ceil
-local found = {} -- the values that the keys had
 
-local function ttl_until(expires)
-  local ttl = expires > now and floor((expires - now) / 1000) + TTL_SLACK or 1
-  return string.format('%d', min(ttl + linger, MAX_TTL))
-end
-
-local function write_record(key, value, expires)
-  if expires > now then
-    redis.call('SET', keys[key], value, 'PX', ttl_until(expires))
-  elseif found[key] then
-    redis.call('DEL', keys[key])
-  end
-end
+-- These are by key.
+local found, logs -- the values that the keys had; the sliding logs, if there are any
+local counters = {false} -- the last view that changed each, with its value and when that expires
+local records = {false, false, false} -- the others that have been read. One that has changed gives those two by its encode
