@@ -2,6 +2,7 @@ package script
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -47,6 +48,34 @@ func TestBothScriptsStoreWhatApplyWorksOut(t *testing.T) {
 	for _, name := range []string{"plain", "a long log", "many leases", "a group", "a moved window", "a guard", "a kept settle", "a parcel sent again"} {
 		assert.Greater(t, reached[name], 50, name)
 	}
+}
+
+// Random traffic seldom keeps so many reservations open that their ends are rounded.
+func TestTheGeneralScriptKeepsManyLeasesAsApplyDoes(t *testing.T) {
+	s, d := startServer(t), dice{rand.New(rand.NewPCG(1, 0))}
+	m := model{t: t, reached: map[string]int{}, kept: map[keyName]store.Counter{}}
+	at := start
+	for step := range 600 {
+		at = at.Add(pick(d, 0, time.Millisecond, 700*time.Millisecond))
+		var calls []*call
+		for range 1 + d.IntN(3) {
+			op := take("busy")
+			op.Kind, op.Capacity = pick(d, store.Take, store.Take, store.Settle), 1e6
+			op.Request, op.Lease = limits.RequestID(1+d.IntN(200)), 60e6
+			calls = append(calls, callOf(op))
+		}
+		batch, keys := s.run(at, calls...)
+		m.where, m.now = fmt.Sprint("step ", step), store.Instant(at)
+		m.apply(batch, calls)
+		for i := range keys {
+			m.compare(&batch.keys[i], keys[i])
+		}
+		leases := m.counters[calls[0].ops[0].Counter].Leases
+		m.reach("rounded", len(leases.Ends) > store.ExactLeases)
+		m.reach("expired", leases.Expired > 0)
+	}
+	assert.Greater(t, m.reached["rounded"], 50)
+	assert.Greater(t, m.reached["expired"], 50)
 }
 
 // model keeps in Go what the scripts should have stored.

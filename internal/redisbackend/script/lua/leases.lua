@@ -2,49 +2,52 @@
 -- keys, arguments and reply.
 --
 -- x is a counter's leases, and r a reservation, whose key is request. x.ends is one string, END bytes for each end: the instant
--- and the count.
+-- and the count. Its first x.skip bytes are to be ignored, which saves copying the rest.
 local function make_leases()
   local function expires_at(x)
-    local last_end = x.ends ~= '' and unpack_from('<d', x.ends, #x.ends - END + 1) + REMEMBER_EXPIRED or 0
+    local last_end = x.skip < #x.ends and unpack_from('<d', x.ends, #x.ends - END + 1) + REMEMBER_EXPIRED or 0
     return max(last_end, x.forget_at, x.generation + 1, x.expired > 0 and x.at + REMEMBER_EXPIRED or 0)
   end
 
   local function encode_leases(x)
-    if x.open == 0 then return pack('<dddddd', x.at, x.generation, 0, x.expired, x.offences, x.forget_at) .. x.ends, expires_at(x) end
+    local ends = x.skip > 0 and x.ends:sub(x.skip + 1) or x.ends
+    if x.open == 0 then return pack('<dddddd', x.at, x.generation, 0, x.expired, x.offences, x.forget_at) .. ends, expires_at(x) end
     local head = pack('<dddddddddd', x.at, x.generation, x.open, x.expired, x.offences, x.forget_at, 0 - x.estimates, 0, 0 - x.returned, 0)
-    return head .. x.ends, expires_at(x)
+    return head .. ends, expires_at(x)
   end
 
-  local function void(x) x.at, x.generation, x.open, x.ends = now, max(now, x.generation + 1), 0, '' end
+  local function void(x) x.at, x.generation, x.open, x.skip = now, max(now, x.generation + 1), 0, #x.ends end
 
   local function open(key, lease)
     local x, value = records[key], found[key]
     if not x then
-      local at, generation, open, expired, offences, forget_at, estimates, returned, ends = 0, 0, 0, 0, 0, 0, 0, 0, ''
+      local at, generation, open, expired, offences, forget_at, estimates, returned, ends, skip = 0, 0, 0, 0, 0, 0, 0, 0, '', 0
       if value and #value >= 48 and #value % END == 0 then
         at, generation, open, expired, offences, forget_at = unpack_from('<dddddd', value)
-        local first, _, third
-        if #value >= 80 then first, _, third = unpack_from('<ddd', value, 49) end
-        if first and first <= 0 then estimates, returned, ends = 0 - first, 0 - third, value:sub(81) else ends = value:sub(49) end
+        ends, skip = value, 48
+      end
+      if #ends >= 80 then
+        local first, _, third = unpack_from('<ddd', value, 49)
+        if first <= 0 then estimates, returned, skip = 0 - first, 0 - third, 80 end
       end
       x = {
         at = at, generation = generation, open = open, expired = expired, offences = offences, forget_at = forget_at,
-        estimates = estimates, returned = returned, ends = ends, encode = encode_leases,
+        estimates = estimates, returned = returned, ends = ends, skip = skip, encode = encode_leases,
       }
       records[key] = x
     end
 
-    local all_running = x.ends ~= '' and unpack_from('<d', x.ends) > now
+    local all_running = x.skip < #x.ends and unpack_from('<d', x.ends, x.skip + 1) > now
     if not all_running and expires_at(x) <= now then
-      x.at, x.generation, x.open, x.expired, x.ends = 0, 0, 0, 0, ''
+      x.at, x.generation, x.open, x.expired, x.skip = 0, 0, 0, 0, #x.ends
     elseif x.at - now > lease then
       void(x)
     end
-    while not all_running and x.ends ~= '' do
-      local at, count = unpack_from('<dd', x.ends)
+    while not all_running and x.skip < #x.ends do
+      local at, count = unpack_from('<dd', x.ends, x.skip + 1)
       if at > now then break end
       x.estimates = floor(x.estimates * (x.open - count) / x.open)
-      x.open, x.expired, x.ends = x.open - count, x.expired + count, x.ends:sub(END + 1)
+      x.open, x.expired, x.skip = x.open - count, x.expired + count, x.skip + END
     end
     if x.open == 0 then x.estimates, x.returned = 0, 0 end
     if x.forget_at <= now then x.offences, x.forget_at = 0, 0 end
@@ -70,7 +73,7 @@ local function make_leases()
 
   local function count(x, at, more)
     local ends, had = x.ends, 0
-    local low, high = 0, #ends -- The ends in the bytes up to low are sooner, and those after high are later.
+    local low, high = x.skip, #ends -- The ends in the bytes up to low are sooner, and those after high are later.
     local middle = high - END -- A reserve's is mostly the last.
     while low < high do
       local its_time, its_count = unpack_from('<dd', ends, middle + 1)
@@ -84,7 +87,7 @@ local function make_leases()
     end
     if more < -had then more = -had end
     local own = had + more > 0 and pack('<dd', at, had + more) or ''
-    x.ends = low == #ends and ends .. own or ends:sub(1, low) .. own .. ends:sub(high + 1)
+    x.ends, x.skip = ends:sub(x.skip + 1, low) .. own .. ends:sub(high + 1), 0
     x.open, x.at, x.changed = x.open + more, now, true
   end
 
@@ -130,7 +133,7 @@ local function make_leases()
       if op.algorithm.refills and r.note ~= 1 then r.note = -now end
     end
     local ends = now + op.lease
-    if #x.ends >= EXACT_LEASES * END then
+    if #x.ends - x.skip >= EXACT_LEASES * END then
       local step = ceil(op.lease / LEASE_STEPS)
       ends = ends + (step - math.fmod(ends, step))
     end

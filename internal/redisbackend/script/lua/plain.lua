@@ -51,8 +51,6 @@ for position = first_request, #input, PLAIN_STEP do
         local tokens = credit / period
         if tokens >= used then
           used, extra = 0, 0
-        elseif tokens < 1 then
-          extra = credit
         else
           tokens = tokens - tokens % 1
           used, extra = used - tokens, credit - tokens * period
@@ -108,8 +106,9 @@ for position = first_request, #input, PLAIN_STEP do
     if spends or offends then
       local before = used
       if spends then
+        local most = algorithm == FIXED_WINDOW and MAX_TOTAL or room + capacity
         used = used + cost
-        if used > room then used = math.min(used, algorithm == FIXED_WINDOW and MAX_TOTAL or math.max(before, room + capacity)) end
+        if used > most then used = math.max(before, most) end
       end
 
       local expires
