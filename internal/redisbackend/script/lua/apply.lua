@@ -201,7 +201,8 @@ local function make_apply()
     local passed = not refused and (quota_fits or not quota_full)
     for i = 1, count do
       local s = views[i]
-      conclude(repeats and open(first + (i - 1) * GENERAL_STEP) or s, s.op, s.fits, passed and s.room)
+      local stale = repeats or count > 1 and s.leases -- Apply lapses leases again, which forgets those that ran out long ago.
+      conclude(stale and open(first + (i - 1) * GENERAL_STEP) or s, s.op, s.fits, passed and s.room)
     end
     if logs then
       for i = 1, count do -- Judging has a log tell what the operation's wait depends on.
