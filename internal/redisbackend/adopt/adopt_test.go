@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -211,13 +212,26 @@ func TestUsageShowsWhatIsAdoptedBeforeTheNextCall(t *testing.T) {
 	assert.Equal(t, 71, r.used("user=a"))
 }
 
+// readCounter counts the adopter's GETs, which Redis's statistics do not tell from those of scripts.
+type readCounter struct {
+	Redis
+	reads atomic.Int64
+}
+
+func (c *readCounter) Command(ctx context.Context, key string, args ...any) *redis.Cmd {
+	if args[0] == "get" {
+		c.reads.Add(1)
+	}
+	return c.Redis.Command(ctx, key, args...)
+}
+
 func TestReadingStopsWithTheWindowsThatTheReferenceCountedIn(t *testing.T) {
 	server := redistest.Start(t)
-	backend := connect(t, server.URL)
-	reads := func(r *replica, descriptor string) int {
-		before := server.Calls("get")
+	backend := &readCounter{Redis: connect(t, server.URL)}
+	reads := func(r *replica, descriptor string) int64 {
+		before := backend.reads.Load()
 		r.decide(callFor(descriptor))
-		return server.Calls("get") - before
+		return backend.reads.Load() - before
 	}
 	first := newReplica(t, backend)
 	first.adopter.share(t.Context())
@@ -236,13 +250,14 @@ func TestReadingStopsWithTheWindowsThatTheReferenceCountedIn(t *testing.T) {
 }
 
 func TestACountThatStandsStillIsReadLessAndLessOften(t *testing.T) {
-	server := redistest.Start(t)
-	r := newReplica(t, connect(t, server.URL))
+	backend := &readCounter{Redis: connect(t, testenv.StartRedis(t).URL)}
+	r := newReplica(t, backend)
 	for range 720 {
 		r.now = r.now.Add(lookEvery)
 		r.decide(callFor("user=a"))
 	}
-	assert.Less(t, server.Calls("get"), 40)
+	assert.Positive(t, backend.reads.Load())
+	assert.Less(t, backend.reads.Load(), int64(40))
 }
 
 func TestResetIsNotUndone(t *testing.T) {
