@@ -84,11 +84,27 @@ func (e *Engine) meterOf(op *Planned) Meter {
 	return m
 }
 
-// Charge is usage to put on a meter's counter, into debt if need be. A cost of 0 only reads it.
+// Charge is usage to put on a meter's counter, into debt if need be. Without any it only reads the counter.
 type Charge struct {
-	Bucket *Bucket // whose descriptor stands for the usage
-	Meter  *Meter  // not Offline
-	Cost   float64
+	Bucket  *Bucket // whose descriptor stands for the usage
+	Meter   *Meter  // not Offline
+	Cost    float64 // that counts from now
+	Earlier []Dated // further usage; of a fixed window, only that of one which has ended
+}
+
+// Dated is usage that counts from an earlier time.
+type Dated struct {
+	Cost float64
+	At   time.Time
+}
+
+// Total is all of the charge's usage.
+func (c Charge) Total() float64 {
+	total := c.Cost
+	for _, d := range c.Earlier {
+		total += d.Cost
+	}
+	return total
 }
 
 // Reading is a counter's state after a charge.
@@ -103,35 +119,60 @@ const chargesAtOnce = 256
 // Charge carries out charges, each on its own. It starts no cooldown and heeds none. One that the store fails goes to the
 // ledger, so the caller must not repeat it.
 func (e *Engine) Charge(charges []Charge, now time.Time) []Reading {
-	ops, results := make([]store.Op, len(charges)), make([]store.Result, len(charges))
-	for i, c := range charges {
-		ops[i] = c.op(now)
-	}
-	for start := 0; start < len(ops); start += chargesAtOnce {
-		end := min(start+chargesAtOnce, len(ops))
-		sent := e.ledger.Attach(ops[start:end:end], now)
-		replies := make([]store.Result, len(sent))
-		e.options.Store.Do(store.Request{Ops: sent, Split: true, Now: now}, replies)
-		for n := end - start; n < len(sent); n++ {
-			e.ledger.Acknowledge(&sent[n], &replies[n])
+	readings := make([]Reading, 0, len(charges))
+	for some := range slices.Chunk(charges, chargesAtOnce) {
+		ops := make([]store.Op, 0, len(some))
+		for _, c := range some {
+			for _, d := range c.Earlier {
+				ops = append(ops, backdating(c.Meter.op(d.Cost, now), e.last.storeTime(d.At)))
+			}
+			ops = append(ops, c.Meter.op(c.Cost, now))
 		}
-		copy(results[start:end], replies)
-	}
-	readings := make([]Reading, len(charges))
-	for i, c := range charges {
-		if err := results[i].Err; err != nil {
-			e.owe(&ops[i], err, true, now)
-			readings[i].Result = e.lastKnown(ops[i], err, now)
-			readings[i].Failure = e.modeOf(&Planned{Op: ops[i], applied: applied{Limit: c.Meter.Limit}, failureMode: c.Meter.failureMode}, err)
-			continue
-		}
-		e.last.learn(&ops[i], &results[i], false)
-		readings[i].Result = results[i]
-		if c.Meter.Limit.NotifyAt != nil {
-			e.showCharge(c, results[i])
+		results := e.doApart(ops, now)
+		for _, c := range some {
+			n := len(c.Earlier)
+			for i, d := range c.Earlier {
+				if err := results[i].Err; err != nil {
+					e.owe(new(c.Meter.op(d.Cost, now)), err, true, d.At)
+				}
+			}
+			readings = append(readings, e.reading(c, &ops[n], &results[n], now))
+			ops, results = ops[n+1:], results[n+1:]
 		}
 	}
 	return readings
+}
+
+// backdating returns the operation that records the cost of op as of an instant. It is never sent again, so its parcel is
+// from no ledger and is forgotten at once.
+func backdating(op store.Op, at float64) store.Op {
+	op.Kind, op.At, op.Parcel = store.Deliver, at, &store.Parcel{Origin: -1}
+	return op
+}
+
+// doApart has each counter's operations decided on their own, after any that the ledger has for it.
+func (e *Engine) doApart(ops []store.Op, now time.Time) []store.Result {
+	sent := e.ledger.Attach(ops, now)
+	results := make([]store.Result, len(sent))
+	e.options.Store.Do(store.Request{Ops: sent, Split: true, Now: now}, results)
+	for n := len(ops); n < len(sent); n++ {
+		e.ledger.Acknowledge(&sent[n], &results[n])
+	}
+	return results[:len(ops)]
+}
+
+// reading takes in the result of a charge's last operation.
+func (e *Engine) reading(c Charge, op *store.Op, r *store.Result, now time.Time) Reading {
+	if r.Err != nil {
+		e.owe(op, r.Err, true, now)
+		planned := &Planned{Op: *op, applied: applied{Limit: c.Meter.Limit}, failureMode: c.Meter.failureMode}
+		return Reading{Result: e.lastKnown(*op, r.Err, now), Failure: e.modeOf(planned, r.Err)}
+	}
+	e.last.learn(op, r, false)
+	if c.Meter.Limit.NotifyAt != nil {
+		e.showCharge(c, *r)
+	}
+	return Reading{Result: *r}
 }
 
 // lastKnown looks at a whole counter as this replica knows it.
@@ -146,6 +187,9 @@ func (e *Engine) lastKnown(op store.Op, err error, now time.Time) store.Result {
 }
 
 func (e *Engine) showCharge(c Charge, r store.Result) {
+	if !c.Meter.Limit.Algorithm.Traits().Calendar { // There the earlier usage is another window's.
+		r.Before += c.Total() - c.Cost
+	}
 	for _, o := range e.options.Observers {
 		if watcher, ok := o.(ChargeObserver); ok {
 			watcher.ObserveCharge(c.Bucket.call(), new(c.Meter.outcome(r, "")))
@@ -157,11 +201,11 @@ func (b *Bucket) call() *limits.Call {
 	return &limits.Call{Domain: b.Domain, Descriptors: []limits.Descriptor{{Entries: b.Entries}}}
 }
 
-func (c Charge) op(now time.Time) store.Op {
-	op := store.Op{Counter: c.Meter.Counter, Action: store.Action{Kind: store.Force, Role: store.Advisory, Terms: termsOf(c.Meter.Limit, now)}}
-	op.Cost, op.Need = min(c.Cost, algo.MaxCost), 1
+func (m *Meter) op(cost float64, now time.Time) store.Op {
+	op := store.Op{Counter: m.Counter, Action: store.Action{Kind: store.Force, Role: store.Advisory, Terms: termsOf(m.Limit, now)}}
+	op.Cost, op.Need = min(cost, algo.MaxCost), 1
 	switch {
-	case c.Cost == 0:
+	case cost == 0:
 		op.Kind = store.Peek
 	case op.Algorithm.Traits().NoDebt: // Nothing else bounds its log or its queue.
 		op.Kind, op.Cost = store.ForceOnce, min(op.Cost, op.Capacity)

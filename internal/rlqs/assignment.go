@@ -23,6 +23,8 @@ var (
 	denyAll  = assignment{}
 )
 
+func (a assignment) isTokenBucket() bool { return a.rate > 0 && !math.IsInf(a.rate, 1) }
+
 // tokens turns a part of a supply into requests of some cost. The bucket holds at least a second's worth and one more
 // request, so that requests which come together by chance are not refused.
 func tokens(share float64, supply division.Supply, cost float64) assignment {

@@ -50,6 +50,7 @@ type proxy struct {
 	mail     chan struct{}      // says that the outbox may have something
 	ended    bool
 	interval time.Duration // of the bucket that last had one
+	timed    bool          // a report has covered a whole interval
 }
 
 // bucket is one bucket of one proxy.
@@ -62,9 +63,11 @@ type bucket struct {
 	claims []*claim // one for each meter
 
 	offered              float64 // requests a second, allowed or not
+	refused              bool    // some, in the last report
 	reportedAt, activeAt time.Time
 	interval             time.Duration // between its reports, and no less than Envoy's; 0 until one has covered some time
 	part                 part
+	loan                 *loan // nil for most
 
 	sent     assignment
 	assigned bool // sent is set
@@ -85,7 +88,10 @@ func (b *bucket) movesAt() time.Time { return b.reportedAt.Add(b.reportsEvery() 
 
 // dueWithin is the most time that may pass between its reports. On a new stream, nothing says yet how seldom they come.
 func (b *bucket) dueWithin() time.Duration {
-	return cmp.Or(b.interval, b.proxy.interval, timeToLive) + roundEvery
+	if !b.proxy.timed {
+		return max(b.interval, timeToLive) + roundEvery
+	}
+	return cmp.Or(b.interval, b.proxy.interval) + roundEvery
 }
 
 // lapsesAt is when to forget the bucket, unless a report comes. If its stream has ended, what it made of its part has by
@@ -161,7 +167,7 @@ func (l *book) assign(b *bucket) (posted bool) {
 	if b.waiting {
 		worthSending = 0.002
 	}
-	refill := b.part.refill && a.part
+	refill := b.part.refill && (a.part || a.isTokenBucket() && b.ownsBalances())
 	changed := !b.assigned || refill || a.differs(b.sent, worthSending) || b.waiting && math.Abs(a.depth-b.sent.depth) > 1+a.depth/10
 	if changed {
 		b.sent, b.assigned = a, true
@@ -174,9 +180,19 @@ func (l *book) assign(b *bucket) (posted bool) {
 	return posted
 }
 
+// ownsBalances reports whether the bucket may have all that its counters have left: it has each of them alone, none is paced,
+// and it was refused nothing. Its token bucket is then filled at a report, or what that brings would be taken from it twice.
+func (b *bucket) ownsBalances() bool {
+	return !b.refused && !slices.ContainsFunc(b.claims, func(c *claim) bool { return c.pool == nil || !c.pool.alone() || c.pool.terms.Paced() })
+}
+
 // assignment returns what all of the bucket's limits allow, and the meter that allows the least.
 func (b *bucket) assignment() (a assignment, tightest int) {
 	a, tightest = combine(b.match.Meters, func(i int) assignment { return b.claims[i].assignment() })
+	if b.loan.lasts(a) {
+		b.spent = false
+		return b.loan.assignment, b.loan.claim.meter
+	}
 	b.spent = a == denyAll
 	if b.spent || !slices.ContainsFunc(b.claims, (*claim).inParts) {
 		return a, tightest
@@ -198,7 +214,7 @@ func (l *book) collect(p *proxy) (actions []action) {
 			signal(p.mail)
 			break
 		}
-		actions = append(actions, action{id: id, assignment: b.sent, life: b.life(), refill: b.refill && b.sent.part})
+		actions = append(actions, action{id: id, assignment: b.sent, life: b.life(), refill: b.refill && b.sent.isTokenBucket()})
 		b.refill = false
 		delete(p.outbox, id)
 	}

@@ -48,7 +48,7 @@ func (l *book) enter(p *proxy, match *engine.Bucket, u usage, now time.Time) (se
 	switch {
 	case !l.proxies[p], b == nil && !active && u.deaf:
 		return seen, nil
-	case b != nil && !active && now.Sub(b.activeAt) >= idleAfter && (!b.spent || l.crowded(p)):
+	case b != nil && !active && now.Sub(b.activeAt) >= idleAfter && (!b.spent && !b.keepsCount() || l.crowded(p)):
 		l.forget(b)
 		return seen, []action{{id: u.id, abandon: true}}
 	}
@@ -79,14 +79,14 @@ func (l *book) enter(p *proxy, match *engine.Bucket, u usage, now time.Time) (se
 	if b.tightest < len(b.claims) {
 		seen.tightest = b.tightest
 	}
-	b.reportedAt, b.waiting = now, true
+	b.reportedAt, b.refused, b.waiting = now, u.denied > 0, true
 	l.askForPart(b, before)
 	l.assign(b)
 	return seen, nil
 }
 
-// crowded reports whether idle buckets must go although they are spent. Otherwise those stay, since Envoy would let the
-// next request of an abandoned bucket pass.
+// crowded reports whether idle buckets must go although they are spent, or keep a count. Otherwise those stay, since Envoy
+// forgets what it knew of an abandoned bucket, and lets its next request pass.
 func (l *book) crowded(p *proxy) bool {
 	return len(p.buckets) > MaxBucketsPerStream/2 || len(l.pools) > MaxCounters/2 || l.memory > MaxBucketMemory/2
 }
@@ -138,10 +138,13 @@ func (b *bucket) use(u usage, before []*claim, now time.Time) (shadowed uint64, 
 		b.offered = float64(u.allowed+u.denied) / seconds
 		// One early report, such as the first of a new bucket, does not shorten the wait for the next by much.
 		elapsed := time.Duration(min(seconds, longestInterval.Seconds()) * float64(time.Second))
+		// The report after a bucket's first covers only what was left of an interval.
+		b.proxy.timed = b.proxy.timed || b.interval != 0 || b.reportedAt.IsZero()
 		b.interval = max(elapsed, cmp.Or(b.interval, b.proxy.interval)*3/4, division.Interval)
 		b.proxy.interval = b.interval
 	}
 	b.part.spend(u, b.offered)
+	b.reviewLoan(u, now)
 	for i, c := range b.claims {
 		m, passed := &b.match.Meters[i], float64(u.allowed)
 		if m.Shadow {
@@ -154,7 +157,7 @@ func (b *bucket) use(u usage, before []*claim, now time.Time) (shadowed uint64, 
 		// A new claim of a known bucket is for a limit that did not yet apply to these requests.
 		if c.pool != nil && (b.reportedAt.IsZero() || slices.Contains(before, c)) {
 			c.admitted = passed * m.Cost / max(covered, shortest)
-			c.pool.owe(passed*m.Cost, b.reportsEvery())
+			c.pool.book(passed*m.Cost, b, now)
 		}
 	}
 	return shadowed, shadow
@@ -188,7 +191,7 @@ func (l *book) evenShare(match *engine.Bucket, u usage) (_ assignment, tightest 
 	streams := float64(len(l.proxies) * l.engine.Replicas())
 	for _, m := range match.Meters {
 		if p := l.pools[m.Counter]; p != nil && !m.Offline {
-			p.owe(float64(u.allowed)*m.Cost, division.Interval)
+			p.owe(float64(u.allowed)*m.Cost, division.Interval, time.Time{})
 		}
 	}
 	return combine(match.Meters, func(i int) assignment {

@@ -59,7 +59,7 @@ func (c *claim) assignment() assignment {
 		return withoutCounter(c.bucket.match.Meters[c.meter].Failure)
 	case p.failure != "" && p.failure != limits.FailLocal:
 		return withoutCounter(p.failure)
-	case c.inParts() && c.left() < c.cost():
+	case c.inParts() && c.left() < c.cost() && !c.lent():
 		return denyAll
 	case c.inParts():
 		return allowAll

@@ -108,7 +108,7 @@ func (l *book) plan(pools []*pool, now time.Time) (postings []posting) {
 	defer l.mu.Unlock()
 	free := func(p *pool) float64 { return max(p.balance.Left-p.holding.others-p.holding.own, 0) }
 	for _, p := range pools {
-		p.countHolding()
+		p.countHolding(now)
 		p.holding.room = free(p)
 	}
 	for _, b := range partakers(pools) {
@@ -150,7 +150,7 @@ func (l *book) give(pools []*pool, postings []posting, now time.Time) (surprised
 		return h.posted + (p.balance.Left-h.others-h.posted)/float64(l.engine.Replicas()) - h.own
 	}
 	for _, p := range pools {
-		p.countHolding()
+		p.countHolding(now)
 		if p.failure == "" {
 			continue
 		}
@@ -171,6 +171,7 @@ func (l *book) give(pools []*pool, postings []posting, now time.Time) (surprised
 	}
 	for _, b := range partakers(pools) {
 		b.resize(now)
+		b.lend(now)
 	}
 	for _, p := range pools {
 		p.holding.room = 0
@@ -178,13 +179,13 @@ func (l *book) give(pools []*pool, postings []posting, now time.Time) (surprised
 	return surprised
 }
 
-func (p *pool) countHolding() {
+func (p *pool) countHolding(now time.Time) {
 	h := &p.holding
 	h.own, h.wanted, h.pressed = p.owed(), false, false
 	h.life = holdingEvery + roundEvery
 	for c := range p.current() {
 		if c.inParts() {
-			h.own += (c.bucket.part.size + c.bucket.part.recalled) * c.cost()
+			h.own += c.held(now) * c.cost()
 			h.life = max(h.life, holdingEvery+roundEvery+c.bucket.dueWithin())
 		}
 	}
@@ -228,7 +229,7 @@ func (b *bucket) target() float64 {
 
 // takeRoom returns how many requests to add to the part, and takes them out of its pools' room.
 func (b *bucket) takeRoom(target float64) (more float64) {
-	const worthAdding = 1.1
+	const worthAdding = 1.09 // A lone bucket must get to hold [lendFrom] of its limit.
 	has := b.part.size + b.part.recalled
 	if target <= has*worthAdding {
 		return 0
@@ -256,10 +257,12 @@ func (b *bucket) resize(now time.Time) {
 	tooMuch := p.size > target*worthRecalling
 	for c := range b.smallClaims() {
 		overdrawn := c.pool.holding.own+c.pool.holding.others > c.pool.balance.Left
-		tooMuch = tooMuch || p.size > target && overdrawn
+		refills := c.lent() && !c.terms.Window // Its holding has what the counter is yet to regain.
+		tooMuch = tooMuch || p.size > target && overdrawn && !refills
 	}
 	if tooMuch {
 		p.size, p.recalled = target, p.recalled+p.size-target
+		b.loan.callIn()
 		return
 	}
 	more := b.takeRoom(target)
@@ -268,7 +271,7 @@ func (b *bucket) resize(now time.Time) {
 	}
 	// A token bucket that has run dry stays so when it grows.
 	dry := b.offered*min(now.Sub(p.givenAt), now.Sub(b.reportedAt)).Seconds() >= p.size
-	if dry && more > p.size {
+	if dry && more > p.size && !b.loan.runs() {
 		p.size, p.recalled, p.refill = 0, p.recalled+p.size, true
 	}
 	p.size, p.givenAt = p.size+more, now

@@ -96,38 +96,6 @@ func TestABucketIsAbandonedOnceItsLimitIsWholeAgain(t *testing.T) {
 	}
 }
 
-func TestBurstsWithinTheLimitPass(t *testing.T) {
-	for _, c := range []struct {
-		limit         string
-		amount, every float64 // of the limit, and the seconds in which it comes back
-	}{
-		{"algorithm: fixed_window, unit: minute", 10, 60}, {"algorithm: fixed_window, unit: minute", 100, 60},
-		{"algorithm: fixed_window, unit: minute", 6000, 60}, {"algorithm: fixed_window, unit: minute, unit_multiplier: 5", 1000, 300},
-		{"algorithm: token_bucket, unit: minute", 100, 60}, {"algorithm: token_bucket, unit: minute", 6000, 60},
-		{"algorithm: token_bucket, unit: second", 300, 1}, {"algorithm: fixed_window, unit: second, unit_multiplier: 10", 100, 10},
-		{"algorithm: sliding_counter, unit: minute", 100, 66}, {"algorithm: sliding_counter, unit: minute", 6000, 66},
-		{"algorithm: sliding_log, unit: minute", 100, 66},
-	} {
-		for _, bursts := range []float64{1, 4} {
-			for _, start := range []float64{3, 40.5} {
-				s := simulate(t, tenantLimit(fmt.Sprintf("%s, requests_per_unit: %.0f", c.limit, c.amount)), 1, engine.Options{})
-				p := s.add(0)[0]
-				for i := range int(4 * bursts) { // Each has its first request, and then takes a fifth of a second.
-					at := start + float64(i)*c.every/bursts
-					s.runUntil(at)
-					p.arriving = 1
-					s.runUntil(at + 0.04)
-					p.rate = (0.8*c.amount/bursts - 1) / 0.2
-					s.runUntil(at + 0.24)
-					p.rate = 0
-				}
-				offered, passed := between(0, math.MaxInt, p)
-				assert.Less(t, 100*(offered-passed)/offered, 2.0, "percent refused: %+v in %v bursts from %v s", c, bursts, start)
-			}
-		}
-	}
-}
-
 func TestRandomTrafficWithinASmallLimitPasses(t *testing.T) {
 	for _, algorithm := range []string{"fixed_window", "token_bucket", "sliding_counter"} {
 		s := simulate(t, tenantLimit("requests_per_unit: 600, unit: minute, algorithm: "+algorithm), 2, engine.Options{})

@@ -34,16 +34,19 @@ type pool struct {
 	claims     []*claim
 	created    time.Time
 
-	unpaid []instalments
-	rest   float64 // that rounding has left over, since counters hold whole numbers
-	paidAt time.Time
-	due    time.Time // of the next round
-	stale  bool      // reports must wait for the next round to be answered
+	unpaid   []instalments
+	rest     float64 // that rounding has left over, since counters hold whole numbers
+	openings openings
+	paidAt   time.Time
+	due      time.Time // of the next round
+	stale    bool      // reports must wait for the next round to be answered
 
 	balance  division.Balance
 	failure  limits.FailureMode
 	readAt   time.Time
 	failedAt time.Time // when it last could not be read
+	turnedAt time.Time // when a reading first showed the current fixed window, after another
+	onTime   bool      // that was within [turnWithin] of the window's start
 
 	account   division.Account
 	forgiving time.Time // until when reports may be of requests that other terms admitted, and so make no debt
@@ -59,7 +62,10 @@ type pool struct {
 }
 
 // instalments is the usage of one report that is yet to be charged.
-type instalments struct{ left, perSecond float64 }
+type instalments struct {
+	left, perSecond float64
+	from            time.Time // when it counts from; zero for when it is charged
+}
 
 func termsOf(l *limits.Limit) division.Terms {
 	return division.Terms{
@@ -84,17 +90,23 @@ func (p *pool) follow(b *engine.Bucket, m *engine.Meter, now time.Time) {
 	p.meter, p.bucket, p.followedAt = *m, b, now
 	if terms != p.terms {
 		p.terms, p.stale, p.account, p.forgiving = terms, true, division.Account{}, now.Add(silence(terms.Interval))
+		p.openings = nil
 	}
 }
 
+// alone reports whether nothing draws on the counter but one bucket of one proxy, as far as this replica has heard.
+func (p *pool) alone() bool {
+	return len(p.claims) == 1 && p.all.Proxies() <= 1 && p.all.Callers == 0 && p.holding.others == 0
+}
+
 // owe notes usage that a report has brought, to be paid over some time.
-func (p *pool) owe(cost float64, over time.Duration) {
+func (p *pool) owe(cost float64, over time.Duration, from time.Time) {
 	const most = 4 * MaxStreams // Reports that come faster than Envoy sends them are joined.
 	if cost == 0 {
 		return
 	}
 	if len(p.unpaid) < most {
-		p.unpaid = append(p.unpaid, instalments{})
+		p.unpaid = append(p.unpaid, instalments{from: from})
 	}
 	last := &p.unpaid[len(p.unpaid)-1]
 	last.left, last.perSecond = last.left+cost, last.perSecond+cost/over.Seconds()
@@ -112,26 +124,31 @@ func (p *pool) owed() (cost float64) {
 }
 
 // pay takes out what is to be charged now. A window is paid for at its start, before callers can take the proxies' part.
-func (p *pool) pay(now time.Time) (cost float64) {
+func (p *pool) pay(now time.Time) engine.Charge {
+	charge := engine.Charge{Bucket: p.bucket, Meter: new(p.meter)}
 	span := min(now.Sub(p.paidAt), roundEvery*3/2)
 	switch {
 	case !p.terms.Paced():
 		span = longestInterval
 	case p.terms.Window && now.Before(p.balance.Reset):
-		return 0
+		return charge
 	case p.terms.Window:
 		span = p.meter.Limit.Period()
 	}
 	p.paidAt = now
+	cost := 0.0
 	for i := range p.unpaid {
 		u := &p.unpaid[i]
+		if p.countsEarlier(u.from, now) {
+			charge.Earlier, u.left = append(charge.Earlier, engine.Dated{Cost: u.left, At: u.from}), 0
+		}
 		part := min(u.left, u.perSecond*span.Seconds()*(1+1e-9))
 		u.left, cost = u.left-part, cost+part
 	}
 	p.unpaid = slices.DeleteFunc(p.unpaid, func(u instalments) bool { return u.left <= 0 })
-	whole := math.Floor(cost + p.rest + 0.5)
-	p.rest += cost - whole
-	return whole
+	charge.Cost = math.Floor(cost + p.rest + 0.5)
+	p.rest += cost - charge.Cost
+	return charge
 }
 
 // read takes in what came of a charge.
@@ -149,9 +166,9 @@ func (p *pool) read(r engine.Reading, cost float64, replicas int, now time.Time)
 	if r.Failure != "" && r.Failure != limits.FailLocal {
 		p.forgiving = now.Add(silence(p.terms.Interval))
 	}
-	if carries && !p.readAt.IsZero() && p.balance.Reset.Sub(was.Reset) > division.Interval {
-		p.account = p.account.NextWindow()
-		p.stale = true
+	if p.terms.Window && !p.terms.Paced() && !p.readAt.IsZero() && p.balance.Reset.Sub(was.Reset) > division.Interval {
+		p.account, p.stale = p.account.NextWindow(), true
+		p.turnedAt, p.onTime = now, now.Sub(was.Reset) < turnWithin
 	}
 	if carries {
 		p.account = p.account.Charged(p.terms, p.balance, cost, p.all.Debt)
@@ -206,5 +223,6 @@ func (p *pool) divide(others division.Summary, part float64, now time.Time) {
 	if p.terms.Small() {
 		p.parts = p.terms.Parts(p.balance.Left, p.all)
 	}
+	p.noteRoom(now)
 	p.division, p.dividedAt, p.stale = p.all.Divide(p.supply.Rate), now, false
 }

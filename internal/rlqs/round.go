@@ -28,14 +28,14 @@ func (l *book) divideAll(pools []*pool, charges []engine.Charge, readings []engi
 	defer l.mu.Unlock()
 	l.sweep(now)
 	for i, p := range pools {
-		p.read(readings[i], charges[i].Cost, l.engine.Replicas(), now)
+		p.read(readings[i], charges[i].Total(), l.engine.Replicas(), now)
 		if !p.due.IsZero() { // Otherwise a report has asked for another round meanwhile.
 			p.due = p.nextRound(now)
 		}
 		if p.terms.Small() {
 			small = append(small, p)
 		}
-		if p.stale || p.terms.Small() || now.Sub(p.dividedAt) >= roundEvery*3/4 {
+		if p.stale || p.terms.Small() || p.alone() && !p.terms.Paced() || now.Sub(p.dividedAt) >= roundEvery*3/4 {
 			l.divide(p, now)
 			divided = append(divided, p)
 		}
@@ -86,7 +86,7 @@ func (l *book) dueAt(now time.Time) (pools []*pool, charges []engine.Charge) {
 	}
 	for _, p := range pools {
 		p.due = now
-		charges = append(charges, engine.Charge{Bucket: p.bucket, Meter: new(p.meter), Cost: p.pay(now)})
+		charges = append(charges, p.pay(now))
 	}
 	return pools, charges
 }

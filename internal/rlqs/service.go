@@ -20,6 +20,9 @@
 // A small limit is handed out in parts. Of 100 a day, a lone Envoy holds 87 or so. If a second one comes, it gets some
 // of the rest at once. The first is cut to half, and what it had not used can be handed out after its next report.
 //
+// A report does not say when its requests came. For a bucket that has a counter alone, they either count from the earliest
+// time that had room for them (dating.go), or Envoy's own token bucket keeps the count (loan.go).
+//
 // Where a bucket has several quota_mode limits to choose from, none is handed out in parts.
 //
 // Envoy reports every 5 s. Other clients may report at other intervals, up to 10 minutes, and these times then grow to
@@ -35,7 +38,7 @@
 //
 // Each replica makes one Redis operation a second for each counter that it serves, however many Envoys there are. That
 // rises to ten if ShouldRateLimit calls share a short limit. For a small limit it also runs a short script every 5 s,
-// and whenever an Envoy needs more.
+// and whenever an Envoy needs more. Usage that counts from before its report takes the general script.
 //
 // Once a second each replica writes what its Envoys want, one of them adds that up, and each reads the total. With 100
 // counters that is 0.13 MB a second for 10 replicas and 0.38 for 30 (go test -v ./internal/rlqs -run

@@ -48,6 +48,7 @@ type simProxy struct {
 	rate    float64       // at which requests come
 	calls   bool          // it calls ShouldRateLimit instead
 	every   time.Duration // between its reports
+	sooner  time.Duration // that the second report of a bucket comes, since Envoy has one timer for all
 	entries []limits.Entry
 	replica *simReplica
 	stream  *proxy // nil once its replica has gone
@@ -62,6 +63,7 @@ type simProxy struct {
 	tokens          float64
 	allowed, denied uint64
 	reportedAt      time.Time
+	reportsAt       time.Time
 
 	offered, admitted []float64 // in each second
 }
@@ -187,8 +189,10 @@ func (p *simProxy) step(now time.Time, second int) {
 	switch {
 	case !p.hasBucket && requests > 0:
 		p.hasBucket, p.assignment, p.reportedAt = true, allowAll, now
+		p.reportsAt = now.Add(p.every - p.sooner)
 		p.report(now)
-	case p.hasBucket && now.Sub(p.reportedAt) >= p.every:
+	case p.hasBucket && !now.Before(p.reportsAt):
+		p.reportsAt = now.Add(p.every)
 		p.report(now)
 	}
 }

@@ -175,7 +175,7 @@ func TestAPartOnTheWireStartsFullAndDoesNotRefill(t *testing.T) {
 	first, second := response.GetBucketAction()[0].GetQuotaAssignmentAction(), response.GetBucketAction()[1].GetQuotaAssignmentAction()
 	assert.Equal(t, typev3.RateLimitStrategy_DENY_ALL, first.GetRateLimitStrategy().GetBlanketRule())
 	assert.EqualValues(t, 400+400*7/8, second.GetRateLimitStrategy().GetTokenBucket().GetMaxTokens(), "two reports' worth, and most of the rest")
-	assert.InDelta(t, 0.001, rateOf(response.GetBucketAction()[1]), 1e-9)
+	assert.InDelta(t, 1, rateOf(response.GetBucketAction()[1])*365*24*60*60, 1e-9, "tokens a year")
 	assert.Equal(t, 90*time.Second, second.GetAssignmentTimeToLive().AsDuration(), "it outlasts three reports")
 }
 

@@ -173,12 +173,15 @@ type action struct {
 // responseBytes is how many bytes of IDs make a response. Envoy copies its table of buckets for each, so they are large.
 const responseBytes = 2 * MaxBucketBytes
 
-// fillSeconds is the fill_interval of every token bucket. Envoy fills evenly whatever it is, misses a change in it, and
+// fillSeconds is the fill_interval of every token bucket that refills. Envoy fills evenly whatever it is, misses a change in it, and
 // takes only whole tokens, so one long interval serves for rates from 0.001 to four million a second.
 const fillSeconds = 1000
 
-// leastRate is as near as a token bucket comes to not refilling.
-const leastRate = 1.0 / fillSeconds
+// leastRate is as near as Envoy's token bucket comes to not refilling: a token a year.
+const (
+	yearSeconds = 365 * 24 * 60 * 60
+	leastRate   = 1.0 / yearSeconds
+)
 
 func encodeResponse(actions []action) (response []byte) {
 	add := func(id string, kind protowire.Number, content []byte) {
@@ -206,9 +209,13 @@ func (a assignment) encode(lasts time.Duration) []byte {
 	case perFill > math.MaxUint32: // More than any proxy can serve.
 		strategy = number(nil, strategyBlanket, 0)
 	default:
+		interval := uint64(fillSeconds)
+		if a.rate == leastRate {
+			interval = yearSeconds
+		}
 		bucket := number(nil, tokensMax, uint64(min(a.depth, math.MaxUint32)))
 		bucket = nested(bucket, tokensPerFill, number(nil, wrapperValue, uint64(max(perFill, 1))))
-		strategy = nested(nil, strategyTokens, nested(bucket, tokensInterval, number(nil, durationSeconds, fillSeconds)))
+		strategy = nested(nil, strategyTokens, nested(bucket, tokensInterval, number(nil, durationSeconds, interval)))
 	}
 	if !a.lapsed {
 		life = number(nil, durationSeconds, uint64(lasts/time.Second))

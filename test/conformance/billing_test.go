@@ -237,6 +237,18 @@ func TestBillingPeriods(t *testing.T) {
 			assert.InDelta(a.t, 65, reading.Left, 0)
 			a.running("c=acme", `40 from Feb 10 to Mar 10 of 105 as "pro"`)
 		},
+		"what the quota service dates to the month before counts there, each time": func(a *account) {
+			a.sync("pro", "2040-02-10")
+			a.send("c=acme $30")
+			earlier := []engine.Dated{{Cost: 7, At: a.now}, {Cost: 7, At: a.now}}
+			a.on("2040-03-10")
+			bucket := a.MatchBucket("d", a.call("c=acme").Descriptors[0].Entries, a.now)
+			for range 2 {
+				a.Charge([]engine.Charge{{Bucket: &bucket, Meter: &bucket.Meters[0], Cost: 1, Earlier: earlier}}, a.now)
+			}
+			a.previous("c=acme", `58 from Feb 10 to Mar 10 of 100 as "pro"`)
+			a.running("c=acme", `2 from Mar 10 to Apr 10 of 100 as "pro"`)
+		},
 		"a list follows the row of a key's organisation": func(a *account) {
 			a.SetRules(configtest.Rules(a.t, "rules.yaml", listed))
 			key := table.Row{Value: "k1", Parent: "acme"}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -85,4 +86,43 @@ func TestSmallLimitsOverTenEnvoys(t *testing.T) {
 	assert.Less(t, refused["bursts-window"], sent*80*2/100+1)
 	assert.Less(t, refused["bursts-bucket"], sent*80*2/100+1)
 	assert.Less(t, refused["bursts-large"], sent*1200*2/100)
+}
+
+// Envoy reports 2.5 s before and after each minute ends, so no report says on which side of it a burst was.
+func TestBurstsAtTheEndOfAWindow(t *testing.T) {
+	m := startMesh(t, `
+  - {key: tenant, rate_limit: {algorithm: fixed_window, requests_per_unit: 100, unit: minute}}
+  - {key: tenant, value: sliding, rate_limit: {algorithm: sliding_counter, requests_per_unit: 100, unit: minute}}
+  - {key: tenant, value: large-window, rate_limit: {algorithm: fixed_window, requests_per_unit: 1250, unit: minute}}
+  - {key: tenant, value: large-log, rate_limit: {algorithm: sliding_log, requests_per_unit: 1250, unit: minute}}
+  - {key: tenant, value: bucket, rate_limit: {algorithm: token_bucket, requests_per_unit: 100, unit: second, unit_multiplier: 12}}
+`, nil)
+	end := time.Now().Add(time.Minute + 3*time.Second).Truncate(time.Minute)
+	until := func(seconds float64) { time.Sleep(time.Until(end.Add(time.Duration(seconds * float64(time.Second))))) }
+	until(-2.5)
+	m.burst("greedy", 1) // The first request starts Envoy's timer.
+
+	var clients sync.WaitGroup
+	for tenant, c := range map[string]struct{ requests, period int }{
+		"window": {80, 60}, "sliding": {80, 60}, "large-window": {1000, 60}, "large-log": {1000, 60}, "bucket": {80, 12},
+	} {
+		clients.Go(func() {
+			sent, refused := 0, 0
+			for second := -2; second < 180; second += c.period {
+				until(float64(second))
+				sent, refused = sent+c.requests, refused+m.burst(tenant, c.requests)
+			}
+			t.Logf("%s: %d of %d refused", tenant, refused, sent)
+			assert.Less(t, refused, sent*2/100, tenant)
+		})
+	}
+	// This one has had no use for the minute before, and its first report looks like the others'.
+	admitted := 0
+	for _, second := range []float64{0.5, 4, 10, 20, 57} {
+		until(second)
+		admitted += 150 - m.burst("greedy", 150)
+	}
+	t.Logf("a client that begins just after the window: %d admitted", admitted)
+	assert.Equal(t, 100, admitted)
+	clients.Wait()
 }
