@@ -26,6 +26,7 @@ const (
 	generalStep = 2 + 4 + 2 + 2 + 2 + 2
 )
 
+// sameRequest is in a plain step that is not its request's first, where the first has 1 or 0.
 const sameRequest = 2
 
 // Where an action has what the general script reads only when it needs it.
@@ -166,7 +167,8 @@ func appendBilling(in []byte, b *algo.Billing) []byte {
 	return in
 }
 
-// appendPlainRequest starts with a look at each counter that could refuse the nth request after a take of it has spent.
+// appendPlainRequest appends the nth request. Looks come first, at the counters that would otherwise refuse it only after one
+// of its takes has spent.
 func (b *Batch) appendPlainRequest(in []byte, n int) []byte {
 	q := &b.requests[n]
 	othersPass := bit(q.others.Passes())
@@ -181,7 +183,8 @@ func (b *Batch) appendPlainRequest(in []byte, n int) []byte {
 	for firstTake < len(steps) && q.ops[firstTake].Kind != store.Take {
 		firstTake++
 	}
-	for i := len(steps) - 1; i > firstTake; i-- { // Backward, since the script has just read the last action if the request before was alike.
+	// The looks go backward. After a request like this one, the script then has the first one's action at hand.
+	for i := len(steps) - 1; i > firstTake; i-- {
 		if q.ops[i].Role == store.Enforced {
 			add(steps[i], store.Peek, false)
 		}

@@ -52,7 +52,8 @@ var constants = map[string]int64{
 	"MARK": 2 * doubleSize, "END": 2 * doubleSize, // the bytes of an algo.Mark, and of a store.LeaseEnd
 
 	"NO_TIME": int64(NoTime), "WHOLE_LOGS": int64(WholeLogs),
-	"SAME_REQUEST": sameRequest, "PLAIN_STEP": plainStep, "GENERAL_STEP": generalStep, "GENERAL_HEADER_AT": headerSize + 1, "KEY_KINDS_AT": headerSize + 3,
+	"SAME_REQUEST": sameRequest, "PLAIN_STEP": plainStep, "GENERAL_STEP": generalStep,
+	"GENERAL_HEADER_AT": headerSize + 1, "KEY_KINDS_AT": headerSize + 3,
 	"READ_TOGETHER": readTogether, "LOG_KEY": logKey, "SPENT_KEY": spentKey,
 	"BOUNDARIES_AT": boundariesAt, "NO_OFFENCE_AT": noOffenceAt, "UNIQUE_AT": uniqueAt, "UNRESERVED_AT": unreservedAt, "WINDOW_AT": windowAt,
 	"MAX_HOLD_AT": maxHoldAt, "PARCEL_AT": parcelAt, "ESCALATION_AT": escalationAt,

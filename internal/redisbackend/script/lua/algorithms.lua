@@ -163,7 +163,10 @@ local function fixed_window()
     end
   end
 
-  return {advance = advance, bill = bill, expires_at = expires_at, spend = spend, backdate = backdate, give_back = give_back, window_end = window_end}
+  return {
+    advance = advance, bill = bill, expires_at = expires_at, spend = spend, backdate = backdate, give_back = give_back,
+    window_end = window_end,
+  }
 end
 
 local function sliding_counter()

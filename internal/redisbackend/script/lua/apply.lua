@@ -171,7 +171,8 @@ local function make_apply()
 
   local views = {false} -- of the request, in the order of its steps
 
-  -- Decides the request whose steps are at first to last, and reports whether its call passes.
+  -- Decides the request whose steps are the input's bytes from first to last, and reports whether its call passes. repeats
+  -- says that it has a counter twice, so that one operation can change what another has seen.
   local function apply(first, last, refused, quota_full, quota_fits, delivers, repeats)
     if delivers then
       for step = first, last, GENERAL_STEP do

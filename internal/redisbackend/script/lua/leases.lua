@@ -97,7 +97,9 @@ local function make_leases()
   end
 
   -- r.note is 1 for doubt, and otherwise minus its Since.
-  local function forget(r) r.ends, r.generation, r.held, r.estimate, r.smallest, r.window, r.refused, r.early, r.note = 0, 0, 0, 0, 0, 0, 0, 0, 0 end
+  local function forget(r)
+    r.ends, r.generation, r.held, r.estimate, r.smallest, r.window, r.refused, r.early, r.note = 0, 0, 0, 0, 0, 0, 0, 0, 0
+  end
 
   local function reservation(x, request)
     local r, value = records[request], found[request]
@@ -180,7 +182,7 @@ local function make_leases()
       return 0
     else
       local estimate, window = r.held > 1 and min(r.smallest, r.estimate) or r.estimate, r.window
-      if window ~= 0 and op.algorithm.refills then -- windowOf explains this.
+      if window ~= 0 and op.algorithm.refills then -- Leases.windowOf says why.
         window = max(window - x.returned, r.note < 0 and ceil(r.smallest * op.period / op.amount) - r.note or 1)
       end
       release(x, r, r.estimate - estimate)

@@ -4,7 +4,7 @@
 -- batch first needs it.
 local min, max, floor, ceil = math.min, math.max, math.floor, math.ceil
 
--- These are by key.
+-- These are by key. A table that starts with falses has room for a lone call, and need not grow.
 local found, logs -- the values that the keys had; the sliding logs, if there are any
 local counters = {false} -- the last view that changed each, with its value and when that expires
-local records = {false, false, false} -- the others that have been read. One that has changed gives those two by its encode
+local records = {false, false, false} -- the others that have been read. Each has a function, encode, which gives the same two
