@@ -54,11 +54,11 @@ import (
 
 	rlqsv3 "github.com/envoyproxy/go-control-plane/envoy/service/rate_limit_quota/v3"
 	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
 	"google.golang.org/grpc"
 
 	"envoy-rls/internal/engine"
 	"envoy-rls/internal/fleet/board"
+	"envoy-rls/internal/telemetry/sparse"
 )
 
 // Options are the parts of a [Service]. All are required.
@@ -78,7 +78,7 @@ type Service struct {
 	options  Options
 	book     *book
 	exchange *exchange
-	sparse   *zap.Logger // writes each message once a minute
+	sparse   sparse.Log
 
 	stopping, stopped chan struct{}
 }
@@ -89,9 +89,7 @@ var ServiceName = rlqsv3.RateLimitQuotaService_ServiceDesc.ServiceName
 // NewService returns a service, which answers only while [Service.Run] runs.
 func NewService(options Options) *Service {
 	s := &Service{options: options, stopping: make(chan struct{}), stopped: make(chan struct{})}
-	s.sparse = options.Logger.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
-		return zapcore.NewSamplerWithOptions(core, time.Minute, 1, 0)
-	}))
+	s.sparse = sparse.New(options.Logger)
 	s.book = newBook(options.Engine, options.Boards, s.degraded, options.Logger)
 	s.exchange = newExchange(options.Boards, s.book, options.Callers, options.Logger)
 	return s
@@ -101,12 +99,12 @@ func (s *Service) degraded(reason string) {
 	s.options.Degraded(reason)
 	switch reason {
 	case invalidText:
-		s.sparse.Warn("Envoy reports a quota bucket that is not valid UTF-8. It is counted, but Envoy could not read an assignment " +
+		s.sparse().Warn("Envoy reports a quota bucket that is not valid UTF-8. It is counted, but Envoy could not read an assignment " +
 			"for it: have the filter's matcher keep such values out of bucket IDs")
 	case concurrency:
-		s.sparse.Warn("A quota bucket has a concurrency limit, which only Envoy's rate limit filter can enforce")
+		s.sparse().Warn("A quota bucket has a concurrency limit, which only Envoy's rate limit filter can enforce")
 	default:
-		s.sparse.Warn("A quota stream is past a bound, or sends what cannot be read", zap.String("reason", reason))
+		s.sparse().Warn("A quota stream is past a bound, or sends what cannot be read", zap.String("reason", reason))
 	}
 }
 

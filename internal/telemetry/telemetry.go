@@ -14,7 +14,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
 	"google.golang.org/grpc"
 
 	"envoy-rls/internal/engine"
@@ -22,6 +21,7 @@ import (
 	"envoy-rls/internal/ledger"
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/telemetry/metrics"
+	"envoy-rls/internal/telemetry/sparse"
 	"envoy-rls/internal/telemetry/tracing"
 )
 
@@ -40,20 +40,17 @@ type TracingOptions = tracing.Options
 
 // Telemetry is told what the service does, and reports it. It is safe for concurrent use.
 type Telemetry struct {
-	logger     *zap.Logger
-	sampledLog *zap.Logger
-	registry   *prometheus.Registry
-	metrics    *metrics.Metrics
-	stats      *statistics
-	tracer     *tracing.Tracer // nil when off
+	logger   *zap.Logger
+	sparse   sparse.Log
+	registry *prometheus.Registry
+	metrics  *metrics.Metrics
+	stats    *statistics
+	tracer   *tracing.Tracer // nil when off
 }
 
 // New checks the options. Nothing is sent anywhere before [Telemetry.Run].
 func New(options Options) (*Telemetry, error) {
-	t := &Telemetry{logger: options.Logger, registry: prometheus.NewRegistry()}
-	t.sampledLog = options.Logger.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
-		return zapcore.NewSamplerWithOptions(core, time.Minute, 1, 0)
-	}))
+	t := &Telemetry{logger: options.Logger, sparse: sparse.New(options.Logger), registry: prometheus.NewRegistry()}
 	t.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	t.metrics = metrics.New(t.registry, metrics.Options{
 		Rules: options.Rules, NearLimitRatio: options.NearLimitRatio, Version: options.Version,
@@ -85,7 +82,7 @@ func (t *Telemetry) Run(ctx context.Context) {
 func (t *Telemetry) Observe(call *limits.Call, v *engine.Verdict, took time.Duration) {
 	for i := range v.Outcomes {
 		if o := &v.Outcomes[i]; o.Effect == engine.RefundIgnored {
-			t.sampledLog.Warn("A refund was ignored, since its limit does not charge every call. Set charge: always, or use a reservation",
+			t.sparse().Warn("A refund was ignored, since its limit does not charge every call. Set charge: always, or use a reservation",
 				zap.String("domain", v.Domain.Name), zap.String("limit", o.Limit.Label()))
 		}
 	}
@@ -104,13 +101,13 @@ func (t *Telemetry) Rejected(reason string) {
 // Evicted counts a counter that memory had no room for, and says so in the log once a minute.
 func (t *Telemetry) Evicted() {
 	t.metrics.Evicted()
-	t.sampledLog.Warn("Memory is full, so counters in use are being forgotten and their clients get a new budget: raise --memory-counters")
+	t.sparse().Warn("Memory is full, so counters in use are being forgotten and their clients get a new budget: raise --memory-counters")
 }
 
 // Noticed counts a call that lacked what a domain's list needs, and says so in the log once a minute.
 func (t *Telemetry) Noticed(n feed.Notice) {
 	t.metrics.Outdated(n.Domain)
-	if line := t.sampledLog.Check(zap.WarnLevel, n.Summary()); line != nil {
+	if line := t.sparse().Check(zap.WarnLevel, n.Summary()); line != nil {
 		line.Write(zap.String("domain", n.Domain), zap.String("lacks", string(n.Lacks)), zap.String("advice", n.Advice()))
 	}
 }
@@ -131,7 +128,7 @@ func (t *Telemetry) Ledger(waiting func() ledger.Waiting) func(ledger.Loss) {
 	count := metrics.NewLedger(t.registry, waiting)
 	return func(loss ledger.Loss) {
 		count(loss)
-		t.sampledLog.Warn("Usage that Redis has not heard of was dropped, so some counts are too low. Raise --memory-counters if this recurs")
+		t.sparse().Warn("Usage that Redis has not heard of was dropped, so some counts are too low. Raise --memory-counters if this recurs")
 	}
 }
 

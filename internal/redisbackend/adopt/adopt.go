@@ -18,11 +18,11 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"github.com/redis/go-redis/v9"
 	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
 
 	"envoy-rls/internal/engine"
 	"envoy-rls/internal/limits"
 	"envoy-rls/internal/store"
+	"envoy-rls/internal/telemetry/sparse"
 )
 
 const (
@@ -57,7 +57,7 @@ type Options struct {
 // Adopter is the [engine.Adopter] for the reference's counts. It is safe for concurrent use.
 type Adopter struct {
 	options Options
-	log     *zap.Logger
+	log     sparse.Log
 
 	lastSeen atomic.Int64 // when the reference last counted, in milliseconds; 0 while that is not known
 
@@ -69,10 +69,7 @@ type Adopter struct {
 // New returns an adopter.
 func New(options Options) *Adopter {
 	looks, _ := simplelru.NewLRU[limits.CounterID, *look](remembered, nil) // Only a size below 1 fails.
-	log := options.Logger.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
-		return zapcore.NewSamplerWithOptions(core, time.Minute, 1, 0)
-	}))
-	return &Adopter{options: options, log: log, looks: looks}
+	return &Adopter{options: options, log: sparse.New(options.Logger), looks: looks}
 }
 
 // Adopt implements [engine.Adopter].

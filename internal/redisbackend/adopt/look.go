@@ -54,7 +54,7 @@ type source struct {
 func (b *Adopter) run(l *look, from source, into store.Op) {
 	l.err = b.adopt(l, from, into)
 	if l.err != nil && !errors.Is(l.err, store.ErrDown) { // The backend reports that itself.
-		b.log.Warn("Could not adopt a counter", zap.Error(l.err))
+		b.log().Warn("Could not adopt a counter", zap.Error(l.err))
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -104,6 +104,6 @@ func (b *Adopter) charge(op store.Op, cost float64) {
 	var results [1]store.Result
 	b.options.Redis.Do(store.Request{Ops: []store.Op{op}, Now: time.Now()}, results[:])
 	if err := results[0].Err; err != nil {
-		b.log.Warn("Usage that was being adopted may be lost", zap.Float64("amount", cost), zap.Error(err))
+		b.log().Warn("Usage that was being adopted may be lost", zap.Float64("amount", cost), zap.Error(err))
 	}
 }
