@@ -23,7 +23,7 @@ const (
 	keptInLull = 0.75
 
 	// Its bounds. The greatest is this many bytes or, if that is more, Go's default: as much as the live heap.
-	leastPercent   = 40 // of the live heap
+	leastPercent   = 50 // of the live heap
 	maxHeadroom    = 40 << 20
 	defaultPercent = 100
 

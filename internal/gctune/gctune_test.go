@@ -16,8 +16,8 @@ func TestHeadroomFollowsTheLoad(t *testing.T) {
 		liveMiB, madeMiB uint64
 		want             int
 	}{
-		{4, 0, 40}, {4, 8, 100}, {4, 32, 400}, {4, 64, 800}, {4, 1000, 1000},
-		{0, 1000, 1000}, {8, 1000, 500}, {40, 1000, 100}, {100, 1000, 100}, {100, 4, 40},
+		{4, 0, 50}, {4, 8, 100}, {4, 32, 400}, {4, 64, 800}, {4, 1000, 1000},
+		{0, 1000, 1000}, {8, 1000, 500}, {40, 1000, 100}, {100, 1000, 100}, {100, 4, 50},
 	} {
 		previous := collection{at: time.Unix(1, 0), allocated: 7 << 20}
 		latest := collection{at: previous.at.Add(2 * interval), allocated: previous.allocated + c.madeMiB<<20, live: c.liveMiB << 20}
