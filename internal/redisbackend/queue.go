@@ -11,8 +11,12 @@ import (
 	"envoy-rls/internal/store"
 )
 
-// queueOps is the length from which a queue refuses jobs.
-const queueOps = 16_384
+const (
+	// queueOps is the length from which a queue refuses jobs.
+	queueOps = 16_384
+	// gatherOps is the length up to which a sender lets calls join its batch. They take a core less than a millisecond.
+	gatherOps = 64
+)
 
 // queue is the jobs that wait for one shard. They are sent while it is up, wait while it is being probed, fail when it is
 // down or late, and move to other queues when it is retired.
@@ -116,21 +120,22 @@ func (q *queue) behind(j *job) bool {
 func (q *queue) take(js []*job) ([]*job, *redisconn.Status) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for yielded := false; ; {
+	for gathered := false; ; {
 		status, now := q.shard.Status(), time.Now()
 		switch turn := q.pace.untilNext(now); {
 		case status.Health == redisconn.Retired:
 			return nil, nil
 		case status.Health != redisconn.Up, len(q.jobs) == 0, q.pace.inFlight >= q.pace.senders(), turn > 0 && q.timing:
 			q.changed.Wait()
-			yielded = false
+			gathered = false
 		case turn > 0:
 			q.timing = true
 			q.unlocked(func() { time.Sleep(turn) })
 			q.timing = false
-		case !yielded: // Calls that are ready to run join this batch. With none, this costs nothing.
+		case !gathered: // Calls that are ready to run join this batch. With none, this costs nothing.
+			had := q.ops
 			q.unlocked(runtime.Gosched)
-			yielded = true
+			gathered = q.ops <= had || q.ops >= gatherOps
 		default:
 			if js = q.dequeue(js, now); len(js) > 0 {
 				q.pace.sent(now)
