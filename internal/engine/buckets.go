@@ -227,8 +227,8 @@ func (e *Engine) Record(b *Bucket, r Requests, readings []Reading) {
 	if r.Count == 0 || r.Effect != Admitted && len(b.Meters) == 0 {
 		return
 	}
-	v := b.verdict(r.Count)
-	v.Span = r.Span
+	v := b.verdict(newMemory(), r)
+	defer v.Release()
 	for i := range b.Meters {
 		m := &b.Meters[i]
 		o := m.outcome(store.Result{Fits: true, Before: readings[i].Left, Left: readings[i].Left}, readings[i].Failure)
@@ -244,11 +244,18 @@ func (e *Engine) Record(b *Bucket, r Requests, readings []Reading) {
 		v.blame(&v.Outcomes[r.Cause], r.Effect)
 	}
 	discountParts(v.Outcomes)
-	e.show(b, v)
+	v.Statuses[0].Outcomes = v.Outcomes
+	e.observe(b.call(), v, 0)
 }
 
-func (b *Bucket) verdict(requests uint64) *Verdict {
-	return &Verdict{Rules: b.rules, Domain: b.rules.Domain(b.Domain), Bucket: true, Count: requests}
+// verdict returns one for some requests, with room for their outcomes.
+func (b *Bucket) verdict(m *memory, r Requests) *Verdict {
+	m.statuses, m.outcomes = append(m.statuses[:0], b.status), slices.Grow(m.outcomes[:0], len(b.Meters))
+	m.verdict = Verdict{
+		Rules: b.rules, Domain: b.rules.Domain(b.Domain), Bucket: true, Count: r.Count, Span: r.Span,
+		Statuses: m.statuses, Outcomes: m.outcomes, memory: m,
+	}
+	return &m.verdict
 }
 
 func (m *Meter) outcome(r store.Result, failure limits.FailureMode) Outcome {
@@ -256,12 +263,6 @@ func (m *Meter) outcome(r store.Result, failure limits.FailureMode) Outcome {
 		Limit: m.Limit, Counter: m.Counter, Role: m.Role, Group: m.Group, Cost: m.Cost, Capacity: float64(m.Limit.Capacity()),
 		Failure: failure, Result: r,
 	}
-}
-
-func (e *Engine) show(b *Bucket, v *Verdict) {
-	v.Statuses = []Status{b.status}
-	v.Statuses[0].Outcomes = v.Outcomes
-	e.observe(b.call(), v, 0)
 }
 
 // blame makes one outcome the reason why reported requests were refused, or would have been.

@@ -208,6 +208,7 @@ func (l *book) collect(p *proxy) (actions []action) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	size := 0
+	actions = make([]action, 0, len(p.outbox))
 	for id, b := range p.outbox {
 		size += len(id)
 		if size > responseBytes {

@@ -99,7 +99,7 @@ func (l *book) askForPart(b *bucket, before []*claim) {
 		return
 	}
 	for c := range b.smallClaims() {
-		if c.left() < c.cost() && !c.pool.stale {
+		if c.left() < c.cost && !c.pool.stale {
 			return
 		}
 	}
@@ -216,7 +216,7 @@ func (l *book) claim(b *bucket, match *engine.Bucket, now time.Time) {
 	for i := range match.Meters {
 		m := &match.Meters[i]
 		if m.Offline {
-			b.claims[i] = &claim{bucket: b, meter: i}
+			b.claims[i] = &claim{bucket: b, meter: i, cost: m.Cost}
 			continue
 		}
 		p := l.pools[m.Counter]
@@ -231,7 +231,7 @@ func (l *book) claim(b *bucket, match *engine.Bucket, now time.Time) {
 			b.claims[i] = &claim{bucket: b, pool: p, tokens: math.Inf(1)}
 			p.claims = append(p.claims, b.claims[i])
 		}
-		b.claims[i].meter, b.claims[i].terms = i, termsOf(m.Limit)
+		b.claims[i].meter, b.claims[i].cost, b.claims[i].terms = i, m.Cost, termsOf(m.Limit)
 		b.claims[i].binds = binds(match.Meters, i)
 	}
 	for _, c := range before {

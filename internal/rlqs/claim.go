@@ -12,14 +12,13 @@ import (
 type claim struct {
 	bucket   *bucket // nil once it has ended
 	meter    int
+	cost     float64        // of one request
 	binds    bool           // no request may pass without room here
 	pool     *pool          // nil if the meter is offline
 	terms    division.Terms // of its own limit
 	admitted float64        // the rate in the latest report, in the limit's units
 	tokens   float64        // that a proxy would have left, if the limit were not in shadow mode
 }
-
-func (c *claim) cost() float64 { return c.bucket.match.Meters[c.meter].Cost }
 
 // left is the counter's balance under the claim's own limit.
 func (c *claim) left() float64 {
@@ -29,7 +28,7 @@ func (c *claim) left() float64 {
 // inParts reports whether the bucket's [part] keeps it within the claim's limit.
 func (c *claim) inParts() bool {
 	p := c.pool
-	return c.binds && p != nil && p.terms.Small() && (p.failure == "" || p.failure == limits.FailLocal) && c.cost() > 0
+	return c.binds && p != nil && p.terms.Small() && (p.failure == "" || p.failure == limits.FailLocal) && c.cost > 0
 }
 
 func (b *bucket) smallClaims() iter.Seq[*claim] {
@@ -46,20 +45,20 @@ func (b *bucket) smallClaims() iter.Seq[*claim] {
 func (c *claim) demand() float64 {
 	b := c.bucket
 	if b.assigned && !c.inParts() && (b.tightest != c.meter || c.terms.Below(c.pool.terms)) {
-		return min(b.offered, b.sent.most(b.reportsEvery())) * c.cost()
+		return min(b.offered, b.sent.most(b.reportsEvery())) * c.cost
 	}
-	return b.offered * c.cost()
+	return b.offered * c.cost
 }
 
 // assignment is what the claim's limit alone would assign to its bucket, apart from the bucket's [part].
 func (c *claim) assignment() assignment {
-	demand := c.bucket.offered * c.cost()
+	demand := c.bucket.offered * c.cost
 	switch p := c.pool; {
 	case p == nil:
 		return withoutCounter(c.bucket.match.Meters[c.meter].Failure)
 	case p.failure != "" && p.failure != limits.FailLocal:
 		return withoutCounter(p.failure)
-	case c.inParts() && c.left() < c.cost() && !c.lent():
+	case c.inParts() && c.left() < c.cost && !c.lent():
 		return denyAll
 	case c.inParts():
 		return allowAll
@@ -67,9 +66,9 @@ func (c *claim) assignment() assignment {
 		terms, balance := c.terms, p.balance
 		terms.Interval, balance.Left = p.terms.Interval, c.left()
 		supply := terms.Supply(balance, 0)
-		return tokens(min(p.division.Share(demand), p.all.Divide(supply.Rate).Share(demand)), supply, c.cost())
+		return tokens(min(p.division.Share(demand), p.all.Divide(supply.Rate).Share(demand)), supply, c.cost)
 	default:
-		return tokens(p.division.Share(demand), p.supply, c.cost())
+		return tokens(p.division.Share(demand), p.supply, c.cost)
 	}
 }
 
@@ -79,8 +78,8 @@ func (c *claim) wouldRefuse(allowed, seconds float64) float64 {
 	if c.pool != nil && c.pool.dividedAt.IsZero() {
 		return 0
 	}
-	if c.pool != nil && c.pool.terms.Small() && c.cost() > 0 {
-		return max(allowed-max(math.Floor((c.left()-c.pool.owed())/c.cost()), 0), 0)
+	if c.pool != nil && c.pool.terms.Small() && c.cost > 0 {
+		return max(allowed-max(math.Floor((c.left()-c.pool.owed())/c.cost), 0), 0)
 	}
 	a := c.assignment()
 	if math.IsInf(a.rate, 1) {
@@ -92,14 +91,17 @@ func (c *claim) wouldRefuse(allowed, seconds float64) float64 {
 	return allowed - passed
 }
 
-// summarize is what the claims' proxies want of their counter.
-func summarize(claims []*claim) (s division.Summary) {
-	demands := make([]float64, len(claims))
-	for i, c := range claims {
-		demands[i] = c.demand()
+// summarize is what the claims' proxies want of their counter, but for those whose buckets are gone.
+func summarize(claims []*claim, gone func(*bucket) bool) (s division.Summary) {
+	demands := make([]float64, 0, 256) // So many need no allocation.
+	for _, c := range claims {
+		if gone(c.bucket) {
+			continue
+		}
+		demands = append(demands, c.demand())
 		s.Admitted += c.admitted
 		if c.inParts() {
-			s.Recent += c.bucket.part.recent * c.cost()
+			s.Recent += c.bucket.part.recent * c.cost
 		}
 		if every := c.bucket.interval.Round(division.Interval); every > division.Interval {
 			s.Interval = max(s.Interval, every)

@@ -43,12 +43,12 @@ func (c *claim) lent() bool { return c.bucket.loan.runs() && c.bucket.loan.claim
 // lend begins a loan if one is of use. The bucket's part has just been brought up to date.
 func (b *bucket) lend(now time.Time) {
 	c, held := b.claims[b.part.meter], b.part.size+b.part.recalled
-	if cost := held * c.cost(); cost < lendFrom*c.terms.Capacity || cost > c.left()-c.pool.owed() {
+	if cost := held * c.cost; cost < lendFrom*c.terms.Capacity || cost > c.left()-c.pool.owed() {
 		return
 	}
 	l := loan{
 		assignment: assignment{rate: leastRate, depth: held, part: true},
-		claim:      c, capacity: c.terms.Capacity / c.cost(), regains: c.terms.Rate / c.cost(), turnedAt: c.pool.turnedAt,
+		claim:      c, capacity: c.terms.Capacity / c.cost, regains: c.terms.Rate / c.cost, turnedAt: c.pool.turnedAt,
 	}
 	var begins bool
 	switch {
@@ -72,7 +72,7 @@ func (l *loan) outrunsReports() bool {
 // safe reports whether the bucket has all its small limits alone, and the others have room for the loan.
 func (l *loan) safe(now time.Time) bool {
 	for c := range l.claim.bucket.smallClaims() {
-		if !c.pool.alone() || c != l.claim && c.left()-c.pool.owed() < 2*l.reach(now)*c.cost() {
+		if !c.pool.alone() || c != l.claim && c.left()-c.pool.owed() < 2*l.reach(now)*c.cost {
 			return false
 		}
 	}
@@ -107,7 +107,7 @@ func (b *bucket) reviewLoan(u usage, now time.Time) {
 	}
 	var useful bool
 	switch c := l.claim; {
-	case c.bucket == nil, c.terms.Capacity/c.cost() != l.capacity, c.terms.Rate/c.cost() != l.regains: // The limit has changed.
+	case c.bucket == nil, c.terms.Capacity/c.cost != l.capacity, c.terms.Rate/c.cost != l.regains: // The limit has changed.
 	case !c.terms.Window:
 		useful = l.outrunsReports()
 	case l.reported:

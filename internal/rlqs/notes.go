@@ -37,7 +37,7 @@ func (l *book) lastNotes(now time.Time) map[time.Duration]note {
 			if notes[life] == nil {
 				notes[life] = note{}
 			}
-			notes[life][counter] = notes[life][counter].Add(summarize([]*claim{c}))
+			notes[life][counter] = notes[life][counter].Add(summarize([]*claim{c}, func(*bucket) bool { return false }))
 		}
 	}
 	return notes

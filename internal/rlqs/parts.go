@@ -185,7 +185,7 @@ func (p *pool) countHolding(now time.Time) {
 	h.life = holdingEvery + roundEvery
 	for c := range p.current() {
 		if c.inParts() {
-			h.own += c.held(now) * c.cost()
+			h.own += c.held(now) * c.cost
 			h.life = max(h.life, holdingEvery+roundEvery+c.bucket.dueWithin())
 		}
 	}
@@ -218,8 +218,8 @@ func (b *bucket) target() float64 {
 	const rounding = 1e-6
 	least := math.Inf(1)
 	for c := range b.smallClaims() {
-		requests := math.Ceil(c.pool.parts.Of(b.part.recent*c.cost())/c.cost() - rounding)
-		requests = max(min(requests, math.Floor(c.left()/c.cost())), 0)
+		requests := math.Ceil(c.pool.parts.Of(b.part.recent*c.cost)/c.cost - rounding)
+		requests = max(min(requests, math.Floor(c.left()/c.cost)), 0)
 		if requests < least {
 			least, b.part.meter = requests, c.meter
 		}
@@ -238,14 +238,14 @@ func (b *bucket) takeRoom(target float64) (more float64) {
 	for c := range b.smallClaims() {
 		h := &c.pool.holding
 		h.wanted, h.pressed = true, h.pressed || b.offered > 0 || b.interval == 0
-		room := math.Floor(h.room / c.cost())
+		room := math.Floor(h.room / c.cost)
 		if proxies := c.pool.all.Proxies(); b.interval == 0 && (proxies > 1 || h.others > 0) {
 			room = math.Ceil(room / float64(max(proxies, 2)+1)) // It has shown no demand yet, and more may come like it.
 		}
 		more = max(min(more, room), 0)
 	}
 	for c := range b.smallClaims() {
-		c.pool.holding.room -= more * c.cost()
+		c.pool.holding.room -= more * c.cost
 	}
 	return more
 }

@@ -199,9 +199,7 @@ func (p *pool) current() iter.Seq[*claim] {
 
 // summary is what this replica's proxies want of the counter, without those that are about to report to another.
 func (p *pool) summary(now time.Time) division.Summary {
-	s := summarize(slices.DeleteFunc(slices.Collect(p.current()), func(c *claim) bool {
-		return c.bucket.proxy.ended && now.After(c.bucket.movesAt())
-	}))
+	s := summarize(p.claims, func(b *bucket) bool { return b == nil || b.proxy.ended && now.After(b.movesAt()) })
 	s.Debt = p.account.Debt
 	return s
 }

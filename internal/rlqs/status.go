@@ -71,7 +71,7 @@ func (p *pool) status() Pool {
 		}
 		s.Own = Use{Buckets: s.Own.Buckets + 1, Demand: s.Own.Demand + c.demand(), Admitted: s.Own.Admitted + c.admitted}
 		if rate := c.bucket.sent.most(c.bucket.reportsEvery()); !math.IsInf(rate, 1) {
-			s.Assigned += rate * c.cost()
+			s.Assigned += rate * c.cost
 		}
 	}
 	return s

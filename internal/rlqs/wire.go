@@ -184,8 +184,10 @@ const (
 )
 
 func encodeResponse(actions []action) (response []byte) {
+	var one []byte
 	add := func(id string, kind protowire.Number, content []byte) {
-		response = nested(response, responseAction, nested(nested(nil, actionID, id), kind, content))
+		one = nested(nested(one[:0], actionID, id), kind, content)
+		response = nested(response, responseAction, one)
 	}
 	for _, a := range actions {
 		if a.abandon {

@@ -3,6 +3,7 @@ package division
 import (
 	"math"
 	"slices"
+	"sort"
 	"time"
 )
 
@@ -27,8 +28,13 @@ func (g Group) band() int {
 // Grouped joins demands that are alike. It sorts them.
 func Grouped(demands []float64) (groups []Group) {
 	slices.Sort(demands)
-	for _, d := range demands {
-		groups = joined(groups, Group{Proxies: 1, Demand: d})
+	for len(demands) > 0 {
+		band := Group{1, demands[0]}.band()
+		g := Group{Proxies: sort.Search(len(demands), func(i int) bool { return Group{1, demands[i]}.band() > band })}
+		for _, d := range demands[:g.Proxies] {
+			g.Demand += d
+		}
+		groups, demands = append(groups, g), demands[g.Proxies:]
 	}
 	return groups
 }
