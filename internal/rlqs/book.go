@@ -58,6 +58,7 @@ type bucket struct {
 	proxy  *proxy
 	id     string
 	deaf   bool // see usage
+	moved  bool // here from another stream
 	memory int
 	match  *engine.Bucket
 	claims []*claim // one for each meter
@@ -158,8 +159,11 @@ func (l *book) assign(b *bucket) (posted bool) {
 		signal(l.hurry)
 		return false
 	}
-	inParts := slices.ContainsFunc(b.claims, (*claim).inParts)
-	if b.part.awaited && inParts {
+	if b.part.awaited && slices.ContainsFunc(b.claims, (*claim).inParts) {
+		return false
+	}
+	// The share that it brings from another replica is nearer the truth than all of the limit.
+	if b.moved && !b.assigned && slices.ContainsFunc(b.claims, func(c *claim) bool { return c.pool != nil && c.pool.unheard }) {
 		return false
 	}
 	a, tightest := b.assignment()

@@ -62,17 +62,16 @@ func (l *book) enter(p *proxy, match *engine.Bucket, u usage, now time.Time) (se
 		return seen, []action{{id: u.id, assignment: a, life: max(timeToLive, 3*min(u.elapsed, longestInterval)), abandon: !active}}
 	}
 	if b == nil {
-		b = &bucket{proxy: p, id: u.id, deaf: u.deaf, activeAt: now}
+		b = &bucket{proxy: p, id: u.id, deaf: u.deaf, moved: u.elapsed > 0, activeAt: now}
 		p.buckets[u.id], l.buckets = b, l.buckets+1
 	} else if active {
 		b.activeAt = now
 	}
 	before := b.claims
 	l.claim(b, match, now)
-	moved := b.reportedAt.IsZero() && u.elapsed > 0
 	seen.shadowed, seen.shadow = b.use(u, before, now)
 	for _, c := range b.claims {
-		if moved && c.pool != nil { // It comes from another replica with its full demand, which the last division lacks.
+		if b.moved && b.reportedAt.IsZero() && c.pool != nil { // It comes from another replica with its full demand, which the last division lacks.
 			c.pool.stale = true
 		}
 	}

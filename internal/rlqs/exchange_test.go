@@ -51,6 +51,18 @@ func TestARollingRestartKeepsToTheLimitAndRefusesNothingExtra(t *testing.T) {
 	}
 }
 
+func TestAProxyThatComesBackToANewReplicaKeepsItsShare(t *testing.T) {
+	s := simulate(t, tenantLimit(tokenLimit), 2, engine.Options{})
+	p := s.add(600, 600)
+	s.runUntil(22)
+	s.replace(0, false)
+	p[0].standby = func() *simReplica { return s.replicas[0] }
+	s.runUntil(35)
+	for second := 22; second < 35; second++ {
+		assert.InDelta(t, 145, admitted(second, second+1, p[0]), 10, "from %d s", second)
+	}
+}
+
 func TestAnotherReplicaAddsUpWhenTheFirstHasCrashed(t *testing.T) {
 	s := simulate(t, tenantLimit(tokenLimit), 3, engine.Options{})
 	p := s.add(20, 600, 600)

@@ -55,6 +55,7 @@ type pool struct {
 	supply    division.Supply
 	division  division.Division
 	dividedAt time.Time
+	unheard   bool // it was divided without word from the other replicas, which is on its way
 
 	// Of a small limit.
 	parts   division.Parts

@@ -97,6 +97,8 @@ func (l *book) divide(p *pool, now time.Time) {
 	if p.failure != "" && !heard && p.created.After(l.peersAt) { // Any replica may have this counter too, unknown to the others.
 		part /= float64(l.engine.Replicas())
 	}
+	const hearsWithin = 2 * roundEvery
+	p.unheard = !p.terms.Small() && p.created.Sub(l.peersAt) > hearsWithin && now.Sub(p.created) < hearsWithin
 	p.divide(others.Add(division.Summary{Callers: l.callers[p.meter.Counter]}), part, now)
 }
 
