@@ -9,8 +9,10 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"envoy-rls/internal/engine"
+	"envoy-rls/internal/store"
 )
 
 // lone is a limit that one proxy has to itself.
@@ -192,4 +194,19 @@ func TestEarlierDatesCreateNoBudget(t *testing.T) {
 			assert.LessOrEqual(t, admitted(0, math.MaxInt, p), float64((periods+1)*l.amount)+p.unasked, "%+v, every %v s", l, pulse)
 		}
 	}
+}
+
+// While the store is away, another replica takes its share of the rate unseen.
+func TestATokenBucketIsNotLentThroughAnOutage(t *testing.T) {
+	t.Parallel()
+	const limit = "algorithm: token_bucket, requests_per_unit: 150, unit: second, unit_multiplier: 15"
+	s := simulate(t, "{domain: mesh, failure_mode: local, descriptors: [{key: tenant, rate_limit: {"+limit+"}}]}", 2, engine.Options{})
+	first := s.add(200)[0]
+	s.runUntil(60)
+	require.True(t, first.stream.buckets["bucket"].loan.runs())
+	s.shared.err = store.ErrDown
+	s.runUntil(70)
+	s.add(200)
+	s.runUntil(400)
+	assert.InDelta(t, 10, admittedRate(100, 400, s.proxies...), 0.5)
 }

@@ -71,6 +71,9 @@ func (l *loan) outrunsReports() bool {
 
 // safe reports whether the bucket has all its small limits alone, and the others have room for the loan.
 func (l *loan) safe(now time.Time) bool {
+	if !l.claim.terms.Window && l.claim.pool.failure != "" { // It has all of the rate, and other replicas now take their shares unseen.
+		return false
+	}
 	for c := range l.claim.bucket.smallClaims() {
 		if !c.pool.alone() || c != l.claim && c.left()-c.pool.owed() < 2*l.reach(now)*c.cost {
 			return false
