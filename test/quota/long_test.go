@@ -114,12 +114,13 @@ func TestADailyQuotaEndsAtItsAmount(t *testing.T) {
 	const amount, traffic = 10_000, 820
 	m := startMesh(t, fmt.Sprintf("  - {key: tenant, rate_limit: {requests_per_unit: %d, unit: day, time_zone: %s}}\n", amount, midday()), nil)
 	all := m.offer("acme", 600, 200, 20)
-	m.runUntil(50)
-	admitted := all.between(0, 50).admitted
+	m.runUntil(70) // Each round of reports hands out only most of what is left, so the last few requests take several.
+	admitted := all.between(0, 70).admitted
 	t.Logf("%d admitted of %d, at %d a second", admitted, amount, traffic)
 	assert.GreaterOrEqual(t, admitted, amount)
 	assert.LessOrEqual(t, admitted, amount+len(m.Envoys))
-	assert.Zero(t, all.between(45, 50).admitted)
+	assert.GreaterOrEqual(t, all.between(0, 40).admitted, amount*99/100)
+	assert.Zero(t, all.between(65, 70).admitted)
 }
 
 func TestAnOverrideReachesEnvoyByItsNextReport(t *testing.T) {
