@@ -168,8 +168,8 @@ func (p *pool) read(r engine.Reading, cost float64, replicas int, now time.Time)
 		p.forgiving = now.Add(silence(p.terms.Interval))
 	}
 	if p.terms.Window && !p.terms.Paced() && !p.readAt.IsZero() && p.balance.Reset.Sub(was.Reset) > division.Interval {
-		p.account, p.stale = p.account.NextWindow(), true
-		p.turnedAt, p.onTime = now, now.Sub(was.Reset) < turnWithin
+		p.account, p.stale = p.account.NextWindow(p.all.Debt), true
+		p.turnedAt, p.onTime = now, now.Sub(was.Reset).Abs() < turnWithin
 	}
 	if carries {
 		p.account = p.account.Charged(p.terms, p.balance, cost, p.all.Debt)
@@ -217,7 +217,7 @@ func (p *pool) divide(others division.Summary, part float64, now time.Time) {
 	if p.terms.Paced() && p.failure == "" && !p.dividedAt.IsZero() && now.After(p.forgiving) {
 		p.account = p.account.Paced(p.terms, own, p.all, min(now.Sub(p.dividedAt), division.Interval))
 	}
-	p.supply = p.terms.Supply(p.balance, p.all.Debt)
+	p.supply = p.terms.Supply(p.balance, p.account.Due(p.terms, p.all.Debt))
 	p.supply.Rate, p.supply.Burst = p.supply.Rate*part, p.supply.Burst*part
 	if p.terms.Small() {
 		p.parts = p.terms.Parts(p.balance.Left, p.all)

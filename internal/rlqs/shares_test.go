@@ -290,3 +290,15 @@ func TestOneGroupOfQuotasWithRoomIsEnough(t *testing.T) {
 	assert.False(t, binds(meters, 0))
 	assert.True(t, binds(meters[:2], 0))
 }
+
+func TestAShortWindowRepaysAllThatItOvershoots(t *testing.T) {
+	for _, seconds := range []int{11, 15, 20, 30} {
+		for _, rates := range [][]float64{{400}, {4000}, {200, 200}, {300, 80, 20}} {
+			limit := fmt.Sprintf("requests_per_unit: %d, unit: second, unit_multiplier: %d, algorithm: fixed_window", 100*seconds, seconds)
+			s := simulate(t, tenantLimit(limit), 2, engine.Options{})
+			p := s.add(rates...)
+			s.runUntil(700)
+			assert.InDelta(t, 100, admittedRate(40, 700, p...), 2, "%d s, offered %v", seconds, rates)
+		}
+	}
+}

@@ -64,7 +64,7 @@ const (
 // spend it several times before their reports showed that; were it more, the end of a quota would trickle.
 const spendWithin = 1.5
 
-// Supply returns what there is to divide, given the debt of all replicas.
+// Supply returns what there is to divide, given the debt of all replicas that is [Account.Due].
 func (t Terms) Supply(b Balance, debt float64) Supply {
 	interval := t.Interval.Seconds()
 	if t.Paced() {
@@ -72,15 +72,12 @@ func (t Terms) Supply(b Balance, debt float64) Supply {
 		repaid := min(debt/(repayWithin*interval), slowRepayment*t.Rate) + beyond/(repayWithin*interval)
 		return Supply{Rate: max(t.Rate-repaid, leastSupply*t.Rate), Burst: t.Capacity}
 	}
-	left := t.left(b, debt)
+	left := b.Left - debt
 	if left < 1 && (t.Window || b.Wait > t.Interval) {
 		return Supply{}
 	}
 	return Supply{Rate: max(t.Rate+left/(spendWithin*interval), 0), Burst: max(left, 0)}
 }
-
-// left is the balance less what the window before overspent, which may take half of this one.
-func (t Terms) left(b Balance, debt float64) float64 { return b.Left - min(debt, t.Capacity/2) }
 
 // Lesser returns a balance that may lack some usage, or else a guess at it if that is less: an earlier balance, so much
 // later and after so much more was spent.
@@ -107,6 +104,20 @@ func seconds(s float64) time.Duration { return time.Duration(min(s, 1e9) * float
 type Account struct {
 	Debt      float64
 	overspent float64 // in this window, and so the next one's debt
+	habitual  bool    // the last window began with debt too
+}
+
+// Due returns how much of all replicas' debt to take from the supply. A window gives up no more than half for one that overspent,
+// so that a mishap locks nobody out. If that were so every time, proxies that overshoot by more would never repay it.
+func (a Account) Due(t Terms, allDebt float64) float64 {
+	switch {
+	case t.Paced():
+		return allDebt
+	case a.habitual:
+		return min(allDebt, t.Capacity)
+	default:
+		return min(allDebt, t.Capacity/2)
+	}
 }
 
 // Paced returns the account of a paced limit after some time in which the proxies admitted what the summaries say.
@@ -127,7 +138,7 @@ func (a Account) Paced(t Terms, own, all Summary, elapsed time.Duration) Account
 
 // Charged returns the account of a window after a charge of cost has left the balance b.
 func (a Account) Charged(t Terms, b Balance, cost, allDebt float64) Account {
-	if left := t.left(b, allDebt); left < 0 {
+	if left := b.Left - a.Due(t, allDebt); left < 0 {
 		a.overspent += min(-left, cost)
 	} else { // The counter may have been reset, or the amount raised.
 		a.overspent = 0
@@ -135,5 +146,7 @@ func (a Account) Charged(t Terms, b Balance, cost, allDebt float64) Account {
 	return a
 }
 
-// NextWindow returns the account when a window has ended.
-func (a Account) NextWindow() Account { return Account{Debt: a.overspent} }
+// NextWindow returns the account when a window has ended, in which all replicas had that debt.
+func (a Account) NextWindow(allDebt float64) Account {
+	return Account{Debt: a.overspent, habitual: allDebt > 0}
+}
