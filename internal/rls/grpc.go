@@ -21,9 +21,9 @@ import (
 // calls, and a codec that sends an encoded response as it is. Services with generated messages work beside it.
 func ServerOptions() []grpc.ServerOption {
 	// A handler keeps its worker while Redis answers, so workers go by calls in flight and not by cores. A call that
-	// finds none idle gets a new goroutine, and pays for growing its stack. So does each worker after a collection, so
-	// more than are needed cost a quiet service memory and CPU.
-	workers := min(128*runtime.GOMAXPROCS(0), 1024)
+	// finds none idle gets a new goroutine, and pays for growing its stack. Half as many would save a quiet service a
+	// little, and lose it a fifth of its calls in a flood.
+	workers := min(256*runtime.GOMAXPROCS(0), 1024)
 	return []grpc.ServerOption{
 		grpc.ForceServerCodecV2(codec{encoding.GetCodecV2(protocodec.Name)}),
 		grpc.NumStreamWorkers(uint32(workers)),
