@@ -33,6 +33,9 @@ func play(tb testenv.TB, out io.Writer, options testenv.StackOptions) {
 	options.EnvoyConfig = testenv.RepoFile(tb, "examples/envoy.yaml")
 	options.Replicas, options.Envoys = 2, 2
 	d := demo{tb: tb, out: out, stack: testenv.StartStack(tb, options)}
+	for _, r := range d.stack.Replicas { // A share is a half only once they have heard of each other.
+		r.Await("two replicas", func() bool { return strings.Contains(r.Metrics(), "\nenvoy_rls_replicas 2\n") })
+	}
 
 	d.say("Envoys     %s and %s, taking requests in turn", d.stack.URL(0), d.stack.URL(1))
 	d.say("envoy-rls  %s and %s", d.stack.Replicas[0].GRPCAddr, d.stack.Replicas[1].GRPCAddr)
