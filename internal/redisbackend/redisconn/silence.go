@@ -65,6 +65,7 @@ func (l *link) untilLate(since time.Time) time.Duration {
 // is lost. It returns when the shard has no more use for the link.
 func (s *Shard) watch(l *link) {
 	var suspected time.Time // the start of a silence that is getting a second look
+	var broken time.Time    // and of one in which a connection was lost
 	for status := s.Status(); status.link == l; status = s.Status() {
 		var (
 			started <-chan struct{}
@@ -74,6 +75,9 @@ func (s *Shard) watch(l *link) {
 		switch left := l.untilLate(since); {
 		case since.IsZero():
 			started = l.silence.started
+		case left > 0 && since.Equal(broken): // A server that is dying may cut off a probe too, which proves nothing.
+			s.startProbe()
+			timer = time.After(min(left, probeInterval))
 		case left > 0:
 			timer = time.After(left)
 		case !since.Equal(suspected):
@@ -88,6 +92,7 @@ func (s *Shard) watch(l *link) {
 		case <-timer:
 		case <-status.Ended():
 		case <-l.silence.broken:
+			broken = l.silence.start()
 			s.startProbe()
 		}
 	}
