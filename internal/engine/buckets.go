@@ -128,7 +128,7 @@ func (e *Engine) Charge(charges []Charge, now time.Time) []Reading {
 			}
 			ops = append(ops, c.Meter.op(c.Cost, now))
 		}
-		results := e.doApart(ops, now)
+		_, results := e.withDeliveries(store.Request{Ops: ops, Split: true, Now: now}, nil)
 		for _, c := range some {
 			n := len(c.Earlier)
 			for i, d := range c.Earlier {
@@ -148,17 +148,6 @@ func (e *Engine) Charge(charges []Charge, now time.Time) []Reading {
 func backdating(op store.Op, at float64) store.Op {
 	op.Kind, op.At, op.Parcel = store.Deliver, at, &store.Parcel{Origin: -1}
 	return op
-}
-
-// doApart has each counter's operations decided on their own, after any that the ledger has for it.
-func (e *Engine) doApart(ops []store.Op, now time.Time) []store.Result {
-	sent := e.ledger.Attach(ops, now)
-	results := make([]store.Result, len(sent))
-	e.options.Store.Do(store.Request{Ops: sent, Split: true, Now: now}, results)
-	for n := len(ops); n < len(sent); n++ {
-		e.ledger.Acknowledge(&sent[n], &results[n])
-	}
-	return results[:len(ops)]
 }
 
 // reading takes in the result of a charge's last operation.

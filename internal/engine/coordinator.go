@@ -168,12 +168,22 @@ func (c *coordinator) send(others store.Tally, split bool) {
 	if own == 0 {
 		return
 	}
-	c.ops = c.ledger.Attach(c.ops[:own], c.now)
-	c.options.Store.Do(c.request(others, split), c.replies)
-	for n := own; n < len(c.ops); n++ {
-		c.ledger.Acknowledge(&c.ops[n], &c.replies[n])
-	}
+	c.ops = c.ops[:own]
+	c.ops, c.replies = c.withDeliveries(c.request(others, split), c.replies)
 	c.last.learnAll(c.ops[:own], c.replies[:own])
+}
+
+// withDeliveries has the store carry out a request together with what the ledger has for its counters. It returns all that was
+// sent, the request's own operations first, and their results, in the memory of reuse if they fit.
+func (e *Engine) withDeliveries(r store.Request, reuse []store.Result) (sent []store.Op, results []store.Result) {
+	own := len(r.Ops)
+	r.Ops = e.ledger.Attach(r.Ops, r.Now)
+	results = slices.Grow(reuse[:0], len(r.Ops))[:len(r.Ops)]
+	e.options.Store.Do(r, results)
+	for n := own; n < len(r.Ops); n++ {
+		e.ledger.Acknowledge(&r.Ops[n], &results[n])
+	}
+	return r.Ops, results
 }
 
 // accept makes the store's replies the results, and lets the failure modes answer where it has failed.
